@@ -1,0 +1,214 @@
+#include "core/network.h"
+
+#include <pybind11/stl.h>
+
+#include <cstring>
+#include <optional>
+
+#include "bindings/arrays.h"
+
+namespace fastnn::bindings {
+namespace {
+
+using namespace pybind11::literals;
+using Order = py::array_t<Index, py::array::c_style>;
+
+/// A Dataset together with the Python objects that it points into.
+struct HeldDataset {
+  py::array x;
+  std::optional<py::array> y, sample_weight;
+  std::optional<Order> order;
+  std::optional<py::function> loss;
+
+  Dataset open(const Graph& graph, const Objective& objective) const {
+    Dataset data{view_of(x),
+                 y ? view_of(*y) : ArrayView{},
+                 sample_weight ? view_of(*sample_weight) : ArrayView{},
+                 order ? order->data() : nullptr,
+                 order ? order->size() : x.shape(0),
+                 {}};
+    if (!loss) return data;
+    data.loss = [this, &graph, &objective](const void* output, Index first, Index rows,
+                                           void* gradient) {
+      const py::gil_scoped_acquire gil;
+      py::array values = empty(graph.dtype, with_rows(rows, graph.shapes[objective.output]));
+      const Index size = values.size(), bytes = values.nbytes();
+      const py::dtype dtype = values.dtype();
+      std::memcpy(values.mutable_data(), output, bytes);
+      const auto [mean, slopes] = (*loss)(values, first).cast<std::pair<double, py::object>>();
+      const py::array plain = py::module_::import("numpy").attr("require")(slopes, dtype, "CA");
+      std::memcpy(gradient, plain_data(plain, graph.dtype, size), bytes);
+      return mean;
+    };
+    return data;
+  }
+};
+
+void check_signals(Index) {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+Slot slot_named(const std::string& name) {
+  require(name == "weights" || name == "first_moment" || name == "second_moment", "unknown slot ",
+          name);
+  return name == "weights"        ? Slot::Weights
+         : name == "first_moment" ? Slot::FirstMoment
+                                  : Slot::SecondMoment;
+}
+
+py::array read(Network& network, const std::string& slot, int parameter) {
+  py::array values = empty(network.graph().dtype, network.graph().parameters.at(parameter).shape);
+  void* const data = values.mutable_data();
+  without_gil([&] { network.read(slot_named(slot), parameter, data); });
+  return values;
+}
+
+void write(Network& network, const std::string& slot, int parameter, const py::array& values) {
+  const Graph& graph = network.graph();
+  const void* const data =
+      plain_data(values, graph.dtype, graph.parameters.at(parameter).matrices.size());
+  without_gil([&] { network.write(slot_named(slot), parameter, data); });
+}
+
+py::array predict(Network& network, const py::array& x, int first, int last,
+                  const std::string& then) {
+  const Graph& graph = network.graph();
+  if (last < 0) last = graph.output();
+  const ArrayView view = view_of(x);
+  py::array y = empty(graph.dtype, with_rows(view.rows, graph.shapes.at(last)));
+  void* const data = y.mutable_data();
+  without_gil([&] { network.predict(view, first, last, then, data, check_signals); });
+  return y;
+}
+
+py::array jacobian(Network& network, const py::array& x) {
+  const Graph& graph = network.graph();
+  const ArrayView view = view_of(x);
+  Shape shape = with_rows(view.rows, graph.shapes.back());
+  shape.insert(shape.end(), graph.shapes[0].begin(), graph.shapes[0].end());
+  py::array jacobians = empty(graph.dtype, shape);
+  void* const data = jacobians.mutable_data();
+  without_gil([&] { network.jacobian(view, data, check_signals); });
+  return jacobians;
+}
+
+py::tuple gradients(Network& network, const HeldDataset& held, const Objective& objective,
+                    int frozen) {
+  const Graph& graph = network.graph();
+  py::dict named;
+  std::vector<void*> pointers;
+  for (const Parameter& parameter : graph.parameters) {
+    pointers.push_back(nullptr);
+    if (!parameter.trainable || parameter.node < frozen || parameter.node >= objective.output)
+      continue;
+    py::array gradient = empty(graph.dtype, parameter.shape);
+    pointers.back() = gradient.mutable_data();
+    named[parameter.name.c_str()] = gradient;
+  }
+  const Dataset data = held.open(graph, objective);
+  const double loss =
+      without_gil([&] { return network.gradients(data, objective, frozen, pointers); });
+  return py::make_tuple(loss, named);
+}
+
+void train(Network& network, const HeldDataset& held, const Objective& objective,
+           const UpdateRule& rule, const std::vector<double>& rates, Index batch_size, int frozen,
+           Scores& scores, const std::optional<py::function>& progress) {
+  const Dataset data = held.open(network.graph(), objective);
+  const auto poll = [&](Index steps) {
+    const py::gil_scoped_acquire gil;
+    check_signals(steps);
+    if (progress) (*progress)(steps);
+  };
+  without_gil(
+      [&] { network.train(data, objective, rule, rates, batch_size, frozen, scores, poll); });
+}
+
+void bind_descriptions(py::module_& module) {
+  py::class_<Node>(module, "Node")
+      .def(py::init<std::string, std::string, std::vector<int>,
+                    std::map<std::string, Node::Option>>(),
+           "kind"_a, "name"_a, "inputs"_a, "options"_a);
+  py::class_<Parameter>(module, "Parameter")
+      .def_readonly("name", &Parameter::name)
+      .def_readonly("shape", &Parameter::shape)
+      .def_readonly("node", &Parameter::node)
+      .def_readonly("trainable", &Parameter::trainable);
+  py::class_<Objective>(module, "Objective")
+      .def(py::init<>())
+      .def_readwrite("loss", &Objective::loss)
+      .def_readwrite("output", &Objective::output)
+      .def_readwrite("labels", &Objective::labels)
+      .def_readwrite("delta", &Objective::delta)
+      .def_readwrite("label_smoothing", &Objective::label_smoothing)
+      .def_readwrite("class_weight", &Objective::class_weight)
+      .def_readwrite("ignore_nan", &Objective::ignore_nan)
+      .def_readwrite("scale", &Objective::scale)
+      .def_readwrite("target_scale", &Objective::target_scale)
+      .def_readwrite("target_offset", &Objective::target_offset)
+      .def_readwrite("accuracy", &Objective::accuracy)
+      .def_readwrite("errors", &Objective::errors);
+  py::class_<UpdateRule>(module, "UpdateRule")
+      .def(py::init<>())
+      .def_readwrite("kind", &UpdateRule::kind)
+      .def_readwrite("momentum", &UpdateRule::momentum)
+      .def_readwrite("nesterov", &UpdateRule::nesterov)
+      .def_readwrite("beta2", &UpdateRule::beta2)
+      .def_readwrite("eps", &UpdateRule::eps)
+      .def_readwrite("weight_decay", &UpdateRule::weight_decay)
+      .def_readwrite("decoupled", &UpdateRule::decoupled)
+      .def_readwrite("clip_norm", &UpdateRule::clip_norm)
+      .def_readwrite("clip_value", &UpdateRule::clip_value);
+  py::class_<HeldDataset>(module, "Dataset")
+      .def(py::init<py::array, std::optional<py::array>, std::optional<py::array>,
+                    std::optional<Order>, std::optional<py::function>>(),
+           "x"_a, "y"_a, "sample_weight"_a = py::none(), "order"_a = py::none(),
+           "loss"_a = py::none());
+  py::class_<Scores>(module, "Scores")
+      .def(py::init<>())
+      .def_readonly("rows", &Scores::rows)
+      .def_property_readonly("loss", &Scores::loss)
+      .def_property_readonly("accuracy", &Scores::accuracy)
+      .def_property_readonly("mae", &Scores::mae)
+      .def_property_readonly("r2", &Scores::r2);
+}
+
+}  // namespace
+
+void bind_network(py::module_& module) {
+  bind_descriptions(module);
+  py::class_<Network>(module, "Network")
+      .def(py::init([](const std::vector<Node>& nodes, const Shape& input_shape,
+                       const std::string& dtype, std::uint64_t seed) {
+    return std::make_unique<Network>(nodes, input_shape, dtype_named(dtype), seed, cpu_backend());
+  }),
+           "nodes"_a, "input_shape"_a, "dtype"_a, "seed"_a)
+      .def_property_readonly("shapes", [](const Network& n) { return n.graph().shapes; })
+      .def_property_readonly("parameters", [](const Network& n) { return n.graph().parameters; })
+      .def_property("steps", [](Network& n) { return n.steps().load(); },
+                    [](Network& n, Index count) { n.steps() = count; })
+      .def_property("updates", [](Network& n) { return n.updates().load(); },
+                    [](Network& n, Index count) { n.updates() = count; })
+      .def("read", &read, "slot"_a, "parameter"_a)
+      .def("write", &write, "slot"_a, "parameter"_a, "values"_a)
+      .def("reset_moments", &Network::reset_moments, py::call_guard<py::gil_scoped_release>())
+      .def("predict", &predict, "x"_a, "first"_a = 0, "last"_a = -1, "then"_a = "")
+      .def("jacobian", &jacobian, "x"_a)
+      .def("check",
+           [](Network& n, const HeldDataset& held, const Objective& objective) {
+    const Dataset data = held.open(n.graph(), objective);
+    without_gil([&] { n.check(data, objective, check_signals); });
+  }, "data"_a, "objective"_a)
+      .def("evaluate",
+           [](Network& n, const HeldDataset& held, const Objective& objective, Scores& scores) {
+    const Dataset data = held.open(n.graph(), objective);
+    without_gil([&] { n.evaluate(data, objective, scores, check_signals); });
+  }, "data"_a, "objective"_a, "scores"_a)
+      .def("gradients", &gradients, "data"_a, "objective"_a, "frozen"_a)
+      .def("train", &train, "data"_a, "objective"_a, "rule"_a, "rates"_a, "batch_size"_a,
+           "frozen"_a, "scores"_a, "progress"_a = py::none())
+      .def("describe_plan", &Network::describe_plan, "batch_size"_a, "training"_a, "threads"_a);
+}
+
+}  // namespace fastnn::bindings

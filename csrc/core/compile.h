@@ -1,0 +1,37 @@
+// From a graph and a purpose to a program.
+#pragma once
+
+#include "core/program.h"
+
+namespace fastnn {
+
+enum class Purpose : std::uint8_t {
+  Predict,
+  Jacobian,
+  Check,
+  Evaluate,
+  Gradients,
+  Train,
+  OperatorForward,  // these two take plain weights from the caller
+  OperatorBackward,
+};
+
+/// Everything that a plan depends on, beside its graph.
+struct Request {
+  Purpose purpose = Purpose::Predict;
+  Index rows = 0;
+  int threads = 1;
+  int first = 0, last = 0;  // values
+  int frozen = 0;           // leading layers that do not learn
+  bool plain_input = false, integer_input = false, sample_weights = false, clips = false;
+  std::string then = {};  // an activation after `last`
+  Objective objective = {};
+  std::uint64_t owner = 0;  // tells apart the graphs that share a cache
+
+  bool operator==(const Request&) const = default;
+};
+
+/// `places` has each parameter's packed elements in the flat buffers.
+Program compile(const Graph& graph, const std::vector<Range>& places, const Request& request);
+
+}  // namespace fastnn

@@ -1,0 +1,61 @@
+// Losses of one output element against its target. Cross-entropy couples the elements of a vector,
+// so it lives with each backend's softmax.
+#pragma once
+
+#include "core/formulas/activations.h"
+
+namespace fastnn::formula {
+
+template <class T>
+struct LossOptions {
+  T delta, smoothing, negative_weight, positive_weight;
+};
+
+template <class V>
+struct LossTerm {
+  V value, slope;
+};
+
+struct SquaredError {
+  static constexpr const char* kName = "mse";
+  template <class V, class T>
+  FASTNN_INLINE static LossTerm<V> term(V y, V target, const LossOptions<T>&) {
+    const V error = y - target;
+    return {error * error, 2 * error};
+  }
+};
+
+struct AbsoluteError {
+  static constexpr const char* kName = "mae";
+  template <class V, class T>
+  FASTNN_INLINE static LossTerm<V> term(V y, V target, const LossOptions<T>&) {
+    const V error = y - target;
+    return {abs(error), select(error > 0, V(1), select(error < 0, V(-1), error))};
+  }
+};
+
+struct Huber {
+  static constexpr const char* kName = "huber";
+  template <class V, class T>
+  FASTNN_INLINE static LossTerm<V> term(V y, V target, const LossOptions<T>& options) {
+    const V error = y - target, delta = options.delta;
+    const V slope = select(error > delta, delta, select(error < -delta, -delta, error));
+    return {slope * (error - 0.5 * slope), slope};
+  }
+};
+
+struct BinaryCrossEntropy {
+  static constexpr const char* kName = "binary_cross_entropy";
+  template <class V, class T>
+  FASTNN_INLINE static LossTerm<V> term(V logit, V target, const LossOptions<T>& options) {
+    const V smooth = target + options.smoothing * (0.5 - target);
+    const V yes = smooth * options.positive_weight, no = (1 - smooth) * options.negative_weight;
+    const V tail = log1p(exp(-abs(logit)));
+    return {yes * (ReLU::value(-logit) + tail) + no * (ReLU::value(logit) + tail),
+            (yes + no) * Sigmoid::value(logit) - yes};
+  }
+};
+
+using ElementLosses = Choice<SquaredError, AbsoluteError, Huber, BinaryCrossEntropy>;
+
+}  // namespace fastnn::formula

@@ -1,0 +1,65 @@
+#include "core/operator.h"
+
+#include <cstring>
+
+namespace fastnn {
+namespace {
+
+std::atomic<std::uint64_t> operators_made = 0;
+
+}  // namespace
+
+Operator::Operator(const Node& node, const Shape& input_shape, Dtype dtype, Backend& backend)
+    : graph_({node}, input_shape, dtype),
+      backend_(backend),
+      places_(place_parameters(graph_, backend)),
+      id_(++operators_made) {
+  const LayerKind& kind = graph_.layers[0].kind;
+  require(std::holds_alternative<layer::Linear>(kind) ||
+              std::holds_alternative<layer::MaxPool>(kind) ||
+              std::holds_alternative<layer::AvgPool>(kind),
+          node.kind, " is not available as an operator");
+}
+
+void Operator::forward(Index rows, const void* x, std::array<const void*, 2> parameters,
+                       void* y) const {
+  Run run;
+  run.bind(Home::Input, x);
+  run.bind(Home::Weight, parameters[0]);
+  run.bind(Home::Bias, parameters[1]);
+  run.bind(Home::Output, y);
+  if (rows > 0) launch(Purpose::OperatorForward, rows, run);
+}
+
+void Operator::backward(Index rows, const void* dy, const void* x, const void* weight, void* dx,
+                        std::array<void*, 2> gradients) const {
+  if (rows == 0) {
+    for (size_t i = 0; i < graph_.parameters.size(); ++i) {
+      std::memset(gradients[i], 0, graph_.parameters[i].matrices.size() * size_of(graph_.dtype));
+    }
+    return;
+  }
+  Run run;
+  run.bind(Home::OutputGradient, dy);
+  run.bind(Home::Input, x);
+  run.bind(Home::Weight, weight);
+  run.bind(Home::InputGradient, dx);
+  run.bind(Home::WeightGradient, gradients[0]);
+  run.bind(Home::BiasGradient, gradients[1]);
+  launch(Purpose::OperatorBackward, rows, run);
+}
+
+void Operator::launch(Purpose purpose, Index rows, Run& run) const {
+  // Never destroyed: a daemon thread may still be inside a call when the process exits.
+  static auto* const plans = new PlanCache;
+  const Request request{.purpose = purpose,
+                        .rows = rows,
+                        .threads = backend_.threads(),
+                        .last = 1,
+                        .plain_input = true,
+                        .owner = id_};
+  run.end = rows;
+  PlanCache::Lease(*plans, backend_, graph_, places_, request).run(run);
+}
+
+}  // namespace fastnn

@@ -1,0 +1,66 @@
+#include "cpu/matmul.h"
+#include "cpu/memory.h"
+#include "cpu/panels.h"
+#include "cpu/plan.h"
+#include "cpu/threads.h"
+
+namespace fastnn {
+namespace cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  Buffer allocate(size_t bytes) override { return cpu::allocate(bytes); }
+  int threads() override { return thread_count(); }
+  std::unique_ptr<Plan> plan(Program program, int threads) override {
+    return make_plan(std::move(program), threads);
+  }
+
+  Index packed_size(WeightShape shape, Dtype dtype) override {
+    return Panels(shape, Tiling::of(dtype)).size();
+  }
+  void pack(WeightShape shape, Dtype dtype, const void* plain, void* packed) override {
+    with_type(dtype, [&]<class T>() {
+      Panels(shape, Tiling::of(dtype)).pack(static_cast<const T*>(plain), static_cast<T*>(packed));
+    });
+  }
+  void unpack(WeightShape shape, Dtype dtype, const void* packed, void* plain) override {
+    with_type(dtype, [&]<class T>() {
+      Panels(shape, Tiling::of(dtype))
+          .unpack(static_cast<const T*>(packed), static_cast<T*>(plain));
+    });
+  }
+
+  void matmul(const Matmul& product) override { cpu::matmul(product); }
+
+  void relu(Dtype dtype, const void* x, const void* dy, void* out, Index size) override {
+    constexpr Index kBytesPerThread = 32 << 10, kUnit = 1024;
+    const auto threads =
+        static_cast<int>(within(size * size_of(dtype) / kBytesPerThread, 1, thread_count()));
+    with_type(dtype, [&]<class T>() {
+      const Routines<T>& simd = routines<T>();
+      const auto rectify = [&](Share share) {
+        const Range units = share.of(ceil_div(size, kUnit));
+        const Index first = lesser(size, units.begin * kUnit);
+        const Extent extent{1, lesser(size, units.end * kUnit) - first};
+        const auto at = [&](const void* p) {
+          return Matrix<const T>{static_cast<const T*>(p) + first};
+        };
+        const Matrix<T> y{static_cast<T*>(out) + first};
+        dy ? simd.activate_backward({}, extent, at(x), at(dy), y)
+           : simd.activate({}, extent, at(x), y);
+      };
+      parallel(threads, [&](Worker& worker) { worker.share(threads, rectify); });
+    });
+  }
+};
+
+}  // namespace
+}  // namespace cpu
+
+Backend& cpu_backend() {
+  static auto* const backend = new cpu::CpuBackend;
+  return *backend;
+}
+
+}  // namespace fastnn

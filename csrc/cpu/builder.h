@@ -1,0 +1,73 @@
+// Collects the kernels that a program's operations become.
+#pragma once
+
+#include "core/schedule.h"
+#include "cpu/panels.h"
+#include "cpu/task.h"
+
+namespace fastnn::cpu {
+
+/// One of the two is set.
+struct Kernel {
+  std::function<void(const Task<float>&)> floats;
+  std::function<void(const Task<double>&)> doubles;
+};
+
+struct Builder {
+  Builder(Program given, int threads)
+      : program(std::move(given)), threads(threads), tiling(Tiling::of(program.dtype)) {}
+
+  /// `body` takes a Task of either element type.
+  template <class Body>
+  void add(Needs needs, Body body) {
+    all_needs.push_back(std::move(needs));
+    Kernel& kernel = kernels.emplace_back();
+    if (program.dtype == Dtype::Float32) {
+      kernel.floats = std::move(body);
+    } else {
+      kernel.doubles = std::move(body);
+    }
+  }
+
+  Index rows() const { return program.rows; }
+  Index size(Id id) const { return program.tensors[id].size; }
+  Index stride(Id id) const { return program.tensors[id].stride; }
+  /// How many elements fit in `kibibytes`.
+  Index fitting(Index kibibytes) const { return kibibytes * 1024 / size_of(program.dtype); }
+  Panels panels(WeightShape shape) const { return {shape, tiling}; }
+
+  Id single(Index size) { return program.add({Home::Single, size}); }
+  /// A tensor that a Prepare kernel computes from weights.
+  Id derived(Index size) {
+    return program.add({program.steady_weights ? Home::Kept : Home::Single, size});
+  }
+
+  /// Rough cycles to pass over `elements`, at `cost` for each vector.
+  double pass_cycles(Index elements, double cost) const {
+    return static_cast<double>(ceil_div(elements, tiling.lanes)) * cost;
+  }
+  /// The same for all rows of a tensor.
+  double row_cycles(Id id, double cost) const {
+    return static_cast<double>(rows()) * (pass_cycles(size(id), cost) + 2);
+  }
+  /// Rough cycles to multiply `pixels` rows for each sample with packed weights.
+  double product_cycles(Index pixels, const Panels& weights) const {
+    // With few rows, loading the weights takes longer than the arithmetic.
+    return std::max(static_cast<double>(rows()) * static_cast<double>(pixels) / 2, 1.5) *
+           static_cast<double>((weights.depth() + 4) * weights.vectors());
+  }
+
+  Program program;
+  int threads;
+  Tiling tiling;
+  std::vector<Needs> all_needs;
+  std::vector<Kernel> kernels;
+  size_t table_bytes = 0;  // of the offset tables that kernels hold
+};
+
+/// The tensor that a sink writes.
+inline Id target_of(const Sink& sink) {
+  return sink.gradient != kNone ? sink.gradient : sink.weights;
+}
+
+}  // namespace fastnn::cpu

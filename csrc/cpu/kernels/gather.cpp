@@ -1,0 +1,197 @@
+// From the caller's arrays, in whatever form they have, to rows of the network's element type.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "cpu/kernels/lower.h"
+
+namespace fastnn::cpu {
+namespace {
+
+struct Bool {
+  std::uint8_t byte;
+  explicit operator double() const { return byte != 0; }
+};
+
+struct Half {
+  std::uint16_t bits;
+  explicit operator double() const {
+    const int exponent = bits >> 10 & 31, mantissa = bits & 1023;
+    const double size =
+        exponent == 0
+            ? mantissa * 0x1p-24
+            : std::bit_cast<double>(std::uint64_t(exponent == 31 ? 2047 : exponent + 1008) << 52 |
+                                    std::uint64_t(mantissa) << 42);
+    return bits >> 15 ? -size : size;
+  }
+};
+
+template <class Body>
+void with_element(Element element, const Body& body) {
+  switch (element) {
+      // clang-format off
+    case Element::Bool: return body(Bool{});
+    case Element::Int8: return body(std::int8_t{});
+    case Element::Int16: return body(std::int16_t{});
+    case Element::Int32: return body(std::int32_t{});
+    case Element::Int64: return body(std::int64_t{});
+    case Element::UInt8: return body(std::uint8_t{});
+    case Element::UInt16: return body(std::uint16_t{});
+    case Element::UInt32: return body(std::uint32_t{});
+    case Element::UInt64: return body(std::uint64_t{});
+    case Element::Float16: return body(Half{});
+    case Element::Float32: return body(float{});
+    case Element::Float64: return body(double{});
+      // clang-format on
+  }
+}
+
+template <class S>
+double read(const std::byte* from, bool swapped = false) {
+  std::array<std::byte, sizeof(S)> bytes;
+  std::memcpy(bytes.data(), from, sizeof(S));
+  if (swapped) std::ranges::reverse(bytes);
+  return static_cast<double>(std::bit_cast<S>(bytes));
+}
+
+/// A Scaling spelled out over a stretch of a row, so that loops over it vectorise.
+struct Factors {
+  static constexpr Index kStretch = 256;
+  Index period;
+  bool identity, uniform;
+  std::vector<double> scale, offset;
+
+  explicit Factors(const Scaling& given)
+      : period(greater(1, greater(std::ssize(given.scale), std::ssize(given.offset)))),
+        identity(given.scale.empty() && given.offset.empty()),
+        uniform(period == 1) {
+    for (Index i = 0; i < period + kStretch; ++i) {
+      scale.push_back(given.scale.empty() ? 1 : given.scale[i % given.scale.size()]);
+      // Adding -0 changes nothing, not even a zero's sign.
+      offset.push_back(given.offset.empty() ? -0.0 : given.offset[i % given.offset.size()]);
+    }
+  }
+};
+
+/// Converts elements `columns` of a row, which lie `stride` bytes apart from `from` on.
+template <class S, class T>
+void convert(const Routines<T>& simd, const std::byte* from, Index stride, bool swapped,
+             const Factors& factors, Range columns, T* row) {
+  const bool dense = stride == sizeof(S) && !swapped;
+  if (std::is_same_v<S, T> && dense && factors.identity) {
+    std::memcpy(row + columns.begin, from, columns.size() * sizeof(T));
+    return;
+  }
+  if (std::is_same_v<S, std::uint8_t> && dense && factors.uniform) {
+    return simd.from_bytes(columns.size(), reinterpret_cast<const std::uint8_t*>(from),
+                           factors.scale[0], factors.offset[0], row + columns.begin);
+  }
+  for (Index first = columns.begin; first < columns.end; first += Factors::kStretch) {
+    const Index count = lesser(Factors::kStretch, columns.end - first);
+    const Index phase = factors.uniform ? 0 : first % factors.period;
+    const double *scale = &factors.scale[phase], *offset = &factors.offset[phase];
+    T* __restrict y = row + first;
+    if (dense) {
+      for (Index i = 0; i < count; ++i)
+        y[i] = static_cast<T>(read<S>(from + i * sizeof(S)) * scale[i] + offset[i]);
+    } else {
+      for (Index i = 0; i < count; ++i)
+        y[i] = static_cast<T>(read<S>(from + i * stride, swapped) * scale[i] + offset[i]);
+    }
+    from += count * stride;
+  }
+}
+
+/// Elements `columns` of one row of an array, a run along its last axis at a time.
+template <class S, class T>
+void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte* row,
+                const Factors& factors, Range columns, T* y) {
+  const size_t last = array.rank - 1;
+  if (last == 0) {
+    return convert<S>(simd, row + columns.begin * array.strides[0], array.strides[0], array.swapped,
+                      factors, columns, y);
+  }
+  std::array<Index, kMaxRank> at{};
+  for (Index axis = static_cast<Index>(last), rest = columns.begin; axis >= 0;
+       rest /= array.sizes[axis--]) {
+    at[axis] = rest % array.sizes[axis];
+    row += at[axis] * array.strides[axis];
+  }
+  while (columns.size() > 0) {
+    const Index count = lesser(columns.size(), array.sizes[last] - at[last]);
+    convert<S>(simd, row, array.strides[last], array.swapped, factors,
+               {columns.begin, columns.begin + count}, y);
+    columns.begin += count;
+    row += count * array.strides[last];
+    at[last] += count;
+    for (size_t axis = last; axis > 0 && at[axis] == array.sizes[axis]; --axis) {
+      row += array.strides[axis - 1] - at[axis] * array.strides[axis];
+      at[axis] = 0;
+      ++at[axis - 1];
+    }
+  }
+}
+
+/// Shuffled rows defeat the hardware's prefetcher, so ask for those that come later in the run.
+template <class T>
+void prefetch_row(const Task<T>& task, const ArrayView& array, Index row, Index bytes) {
+  const Index distance = bytes <= 256 ? 32 : 2;
+  if (!task.step.run.order || task.step.first + task.first + row + distance >= task.step.run.end)
+    return;
+  const std::byte* const start = array.data + task.source_row(row + distance) * array.row_stride;
+  for (Index offset = 0; offset < bytes; offset += 64) __builtin_prefetch(start + offset, 0, 2);
+  __builtin_prefetch(start + bytes - 1, 0, 2);
+}
+
+}  // namespace
+
+void lower(Builder& builder, const op::Gather& op) {
+  builder.add({.name = "gather", .writes = {op.y}, .cycles = builder.row_cycles(op.y, 6)},
+              [op, factors = Factors(op.scaling), size = builder.size(op.y)](const auto& task) {
+    const ArrayView& array = *task.step.run.sources[static_cast<size_t>(op.source)];
+    const Index bytes = lesser(size * array.element_bytes, 4096);
+    const auto y = task[op.y];
+    with_element(array.element, [&]<class S>(S) {
+      for_each_row(task, size, [&](Index row, Range columns) {
+        prefetch_row(task, array, row, bytes);
+        gather_row<S>(task.simd, array, array.data + task.source_row(row) * array.row_stride,
+                      factors, columns, y.row(row));
+      });
+    });
+  });
+}
+
+void lower(Builder& builder, const op::Rescale& op) {
+  builder.add(
+      {.name = "rescale", .reads = {op.x}, .writes = {op.y}, .cycles = builder.row_cycles(op.y, 8)},
+      [op, factors = Factors(op.scaling), size = builder.size(op.y)]<class T>(const Task<T>& task) {
+    const auto x = task[op.x], y = task[op.y];
+    for_each_row(task, size, [&](Index row, Range columns) {
+      convert<T>(task.simd, reinterpret_cast<const std::byte*>(x.row(row) + columns.begin),
+                 sizeof(T), false, factors, columns, y.row(row));
+    });
+  });
+}
+
+void lower(Builder& builder, const op::Check& op) {
+  const auto passes = [op](double value) {
+    if (std::isnan(value)) return op.allow_nan;
+    return std::isfinite(value) && value >= op.low && value <= op.high &&
+           (!op.whole || value == static_cast<double>(static_cast<Index>(value)));
+  };
+  builder.add({.name = "check", .reads = {op.x}, .cycles = builder.row_cycles(op.x, 3)},
+              [op, passes, size = builder.size(op.x)](const auto& task) {
+    const Range rows = task.share.of(task.rows);
+    const auto x = task[op.x];
+    if (std::isinf(op.low) && task.simd.all_finite({rows.size(), size}, x.from(rows.begin))) return;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const auto* bad = std::find_if_not(x.row(row), x.row(row) + size, passes);
+      if (bad != x.row(row) + size) {
+        return task.step.run.reject(op.source, task.source_row(row), *bad);
+      }
+    }
+  });
+}
+
+}  // namespace fastnn::cpu

@@ -1,0 +1,44 @@
+// The algorithms behind dense layers and convolutions, and the parts that they share.
+#pragma once
+
+#include "cpu/kernels/lower.h"
+#include "cpu/multiply.h"
+
+namespace fastnn::cpu {
+
+// dense.cpp
+/// y = x B, where `weights` holds B as `panels`.
+void add_dense(Builder& builder, const Panels& panels, Id x, Id weights, Id y,
+               const Finish& finish);
+void add_dense_weight_gradient(Builder& builder, const op::ConvWeightGradient& op);
+
+// conv.cpp, conv_transpose.cpp, conv_weight_gradient.cpp
+void add_direct(Builder& builder, const op::Conv& op);
+void add_direct(Builder& builder, const op::ConvTranspose& op);
+void add_direct(Builder& builder, const op::ConvWeightGradient& op);
+
+// linear.cpp
+/// Rows [k.begin, k.end) of each of a weight's matrices, transposed and packed again.
+struct TransposedRows {
+  Range k;
+  Panels panels;
+  Index offset;  // in the tensor that holds all of them
+};
+/// Derives those for each of `ranges` from `weights`, into the tensor that it returns.
+Id add_transposed(Builder& builder, WeightShape shape, Id weights, const std::vector<Range>& ranges,
+                  std::vector<TransposedRows>& parts);
+
+/// Whether weights are too large for each thread to read all of them for a few rows.
+inline bool is_heavy(const Builder& builder, Index weights) {
+  return weights > builder.fitting(256);
+}
+
+// gradients.cpp
+/// Adds `count` partial gradients, lying `stride` apart in `partials`, and delivers the sum.
+void add_total(Builder& builder, Id partials, Index count, Index stride, Index size,
+               const Sink& sink);
+/// Into how many shards to cut a sum over the batch that has `units` indivisible parts, `terms`
+/// terms, and a result of `size` elements which threads can already split into `pieces`.
+Index count_shards(Index units, Index terms, Index size, Index pieces);
+
+}  // namespace fastnn::cpu

@@ -1,0 +1,145 @@
+// An instruction set is a table of routines: the innermost loops, over plain pointers. All that
+// calls them is compiled once. Nothing here may pull shared library code into a routine.
+#pragma once
+
+#include "core/formulas/losses.h"
+#include "core/formulas/optimizers.h"
+#include "core/geometry.h"
+#include "core/random.h"
+
+namespace fastnn::cpu {
+
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index stride = 0;
+
+  FASTNN_INLINE T* row(Index i) const { return data + i * stride; }
+  /// The part that starts at (row, column). A missing matrix stays missing.
+  FASTNN_INLINE Matrix from(Index i, Index column = 0) const {
+    return {data ? row(i) + column : nullptr, stride};
+  }
+  FASTNN_INLINE operator Matrix<const T>() const { return {data, stride}; }
+};
+
+struct Extent {
+  Index rows, columns;
+};
+
+/// What happens to a result on its way to memory, in this order.
+template <class T>
+struct Epilogue {
+  const T* bias = nullptr;  // one for each column
+  bool relu = false;
+  Matrix<const T> mask = {};  // zero the result where this is not positive
+
+  FASTNN_INLINE Epilogue from(Index row, Index column) const {
+    return {bias ? bias + column : nullptr, relu, mask.from(row, column)};
+  }
+};
+
+/// C(m, n) = the sum over k of A(m, k) B(k, n), one term after the other, for at most one panel of
+/// columns. A(m, k) is a[a_rows[m] + a_steps[k]], which describes a matrix, its transpose, and the
+/// patches under a convolution's windows alike. Row m of C starts at c[c_rows[m]].
+template <class T>
+struct Product {
+  Index rows, depth, columns;
+  const T* a;
+  const Index *a_rows, *a_steps;
+  Matrix<const T> b;
+  T* c;
+  const Index* c_rows;
+  bool b_padded = true;     // whole vectors may be read past B's last column
+  bool accumulate = false;  // add to C; its rows may then overlap
+  bool lanewise = false;    // A(m, k) is a row too, and column n takes its element n
+  Epilogue<T> epilogue = {};
+  const T* next = nullptr;  // memory to prefetch meanwhile
+  Index next_size = 0;
+};
+
+/// y = (x - center) * scale + shift, with a value of each for each column.
+template <class T>
+struct Affine {
+  const T *center, *scale, *shift;
+};
+
+/// Adds this step's update to `size` weights.
+template <class T>
+struct Update {
+  Index size;
+  const T* gradient;
+  T *weights, *first, *second;
+};
+
+template <class T>
+struct LossRows {
+  Extent extent;
+  Index channels;
+  Matrix<const T> y, target, sample_weight;
+  Matrix<T> loss, dy;  // one value a row; and y's gradient
+  T loss_scale, gradient_scale;
+  formula::LossOptions<T> options;
+  const T* class_weight;  // of cross-entropy
+  bool labels, ignore_nan;
+};
+
+/// Some rows of one image's pooling. Pixels are `channels` apart.
+struct Pooling {
+  Window window;
+  Index channels;
+  Range rows;
+};
+
+template <class T>
+struct Routines {
+  using In = Matrix<const T>;
+  using Out = Matrix<T>;
+
+  Index lanes, panel;  // a panel is the columns of the widest tile
+
+  void (*product)(const Product<T>&);
+  /// c(m, n) = the dot product of row m of a and row n of b, both `depth` long.
+  void (*dots)(Extent, Index depth, In a, In b, Out c);
+  /// Runs `rounds` of independent multiply-adds, and returns their count.
+  double (*burn)(Index rounds);
+
+  /// Fills with zeros if there is no x.
+  void (*copy)(Extent, In x, Out y, const Epilogue<T>&);
+  /// The extent is x's. Rows of y are padded with zeros to whole vectors if `pad` is set.
+  void (*transpose)(Extent, In x, Out y, bool pad);
+  /// y = bytes * scale + offset, rounded once.
+  void (*from_bytes)(Index count, const std::uint8_t* bytes, double scale, double offset, T* y);
+  bool (*all_finite)(Extent, In x);
+
+  void (*add)(Extent, In a, In b, Out y, const Epilogue<T>&);
+  void (*activate)(Activation, Extent, In x, Out y);
+  void (*activate_backward)(Activation, Extent, In x, In dy, Out dx);
+  void (*dropout)(Key key, double rate, Range elements, const T* x, T* y);
+  void (*softmax)(bool logarithm, Extent, In x, Out y);
+  void (*softmax_backward)(bool logarithm, Extent, In y, In dy, Out dx);
+
+  /// `rows` are output rows, but input rows for the backward and spreading routines.
+  void (*max_pool)(const Pooling&, const T* x, T* y, T* winners);
+  void (*max_pool_backward)(const Pooling&, const T* dy, const T* winners, const T* mask, T* dx);
+  void (*sum_pool)(const Pooling&, double scale, const T* x, T* y);
+  void (*spread_pool)(const Pooling&, double scale, const T* x, T* y);
+
+  void (*column_sums)(Extent, In x, double scale, T* sums);
+  /// Each column's sum of (a - a_center) * (b - b_center). a_center may be null.
+  void (*column_products)(Extent, In a, const T* a_center, In b, const T* b_center, T* sums);
+  /// The center and the shift may be null.
+  void (*affine)(Extent, In x, Affine<T>, Out y, const Epilogue<T>&);
+  /// dx = scale * (dy - trend(x)).
+  void (*detrend)(Extent, In dy, In x, Affine<T> trend, const T* scale, Out dx);
+  void (*layer_norm)(Extent, double eps, In x, const T* weight, const T* bias, Out y);
+  void (*layer_norm_backward)(Extent, double eps, In x, const T* weight, In dy, Out dx,
+                              Out weighted);
+
+  void (*element_loss)(int formula, const LossRows<T>&);
+  void (*cross_entropy)(const LossRows<T>&);
+  /// Leaves alone each weight whose update is not finite, and then returns false.
+  bool (*update)(const formula::StepConstants&, const Update<T>&);
+  T (*sum_squares)(Index count, const T* x);
+};
+
+}  // namespace fastnn::cpu

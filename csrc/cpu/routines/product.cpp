@@ -1,0 +1,226 @@
+// The register tile, under every dense layer, convolution and matrix product.
+#include "cpu/routines/families.h"
+
+namespace fastnn::cpu::FASTNN_ISA {
+namespace {
+
+// A tile's sums, one row of B and one element of A must fit the registers.
+constexpr int kMostVectors = kRegisters / 8;
+constexpr int most_rows(int vectors) { return vectors == kMostVectors ? 6 : 8; }
+
+enum class Form : std::uint8_t {
+  Plain,
+  Ragged,    // the last vector of a row of B is read in part
+  Lanewise,  // and A is read as vectors
+};
+
+template <class T, int Rows, int Vectors, class Last>
+FASTNN_INLINE void store_tile(const Product<T>& p, Index first_row, Vec<T> (&sums)[Rows][Vectors],
+                              Last last) {
+  const auto for_each_sum = [&](const auto& body) FASTNN_LAMBDA {
+    FASTNN_UNROLL
+    for (int m = 0; m < Rows; ++m) {
+      FASTNN_UNROLL
+      for (int v = 0; v < Vectors - 1; ++v)
+        body(sums[m][v], first_row + m, v * kLanes<T>, Whole<T>{});
+      body(sums[m][Vectors - 1], first_row + m, (Vectors - 1) * kLanes<T>, last);
+    }
+  };
+  T* const c = p.c;
+  const Index* const c_rows = p.c_rows;
+  const auto [bias, relu, mask] = p.epilogue;
+  const bool finishes = bias || relu || mask.data;
+
+  if (p.accumulate && !finishes) {
+    // Each row is stored before the next is read, since they may overlap.
+    return for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access) FASTNN_LAMBDA {
+      access.store(c + c_rows[m] + n, sum + access.load(c + c_rows[m] + n));
+    });
+  }
+  if (p.accumulate) {
+    for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access)
+                     FASTNN_LAMBDA { sum = sum + access.load(c + c_rows[m] + n); });
+  }
+  if (const T* const values = bias) {
+    for_each_sum([&](Vec<T>& sum, Index, Index n, auto access)
+                     FASTNN_LAMBDA { sum = sum + access.load(values + n); });
+  }
+  if (relu) {
+    for_each_sum([](Vec<T>& sum, Index, Index, auto)
+                     FASTNN_LAMBDA { sum = formula::ReLU::value(sum); });
+  }
+  if (const In<T> gate = mask; gate.data) {
+    for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access) FASTNN_LAMBDA {
+      sum = formula::ReLU::gradient(access.load(gate.row(m) + n), sum);
+    });
+  }
+  for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access)
+                   FASTNN_LAMBDA { access.store(c + c_rows[m] + n, sum); });
+}
+
+/// Walks over the memory to prefetch, by the same distance in each step of each tile.
+struct Lookahead {
+  const char* at;
+  Index step;
+};
+
+/// Computes `rows` of C, in tiles of exactly Rows by Vectors.
+template <class T, int Rows, int Vectors, Form kForm>
+__attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Lookahead& lookahead) {
+  const Index rest = p.columns - (Vectors - 1) * kLanes<T>;
+  const Partial<T> last(rest);
+  const auto load = [&](const T* row, int v) FASTNN_LAMBDA {
+    const T* const from = row + v * kLanes<T>;
+    return kForm != Form::Plain && v == Vectors - 1 ? last.load(from) : Whole<T>{}.load(from);
+  };
+  Lookahead ahead = lookahead;
+
+  for (Index first = rows.begin; first < rows.end; first += Rows) {
+    Vec<T> sums[Rows][Vectors];
+    const T* a[Rows];
+    FASTNN_UNROLL
+    for (int m = 0; m < Rows; ++m) {
+      a[m] = p.a + p.a_rows[first + m];
+      // Opaque, or the compiler adds the row and the step anew for each element.
+      asm("" : "+r"(a[m]));
+      FASTNN_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[m][v] = 0;
+    }
+
+    const T* b = p.b.data;
+    for (const Index *step = p.a_steps, *end = step + p.depth; step != end;
+         ++step, b += p.b.stride) {
+      Vec<T> right[Vectors];
+      FASTNN_UNROLL
+      for (int v = 0; v < Vectors; ++v) right[v] = load(b, v);
+      if constexpr (Vectors == kMostVectors) {
+        __builtin_prefetch(ahead.at, 0, 2);
+        ahead.at += ahead.step;
+      }
+      FASTNN_UNROLL
+      for (int m = 0; m < Rows; ++m) {
+        const Vec<T> left = kForm == Form::Lanewise ? load(a[m] + *step, 0) : Vec<T>(a[m][*step]);
+        FASTNN_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[m][v] = fma(left, right[v], sums[m][v]);
+      }
+    }
+
+    if (rest == kLanes<T>) {
+      store_tile(p, first, sums, Whole<T>{});
+    } else {
+      store_tile(p, first, sums, last);
+    }
+  }
+  lookahead = ahead;
+}
+
+/// Cuts the rows into tiles whose heights differ by at most one, so that none is very short.
+template <class T, int Vectors, Form kForm, size_t... Height>
+void run_rows(const Product<T>& p, std::index_sequence<Height...>) {
+  static constexpr void (*kByHeight[])(const Product<T>&, Range,
+                                       Lookahead&) = {run_tiles<T, Height + 1, Vectors, kForm>...};
+  const Index tiles = ceil_div(p.rows, sizeof...(Height));
+  const Index height = p.rows / tiles, taller = p.rows % tiles * (height + 1);
+  Lookahead lookahead{reinterpret_cast<const char*>(p.b.data), 0};
+  if (p.next_size > 0 && p.depth > 0) {
+    lookahead = {reinterpret_cast<const char*>(p.next),
+                 lesser(64, ceil_div(p.next_size * Index{sizeof(T)}, tiles * p.depth))};
+  }
+  if (taller > 0) kByHeight[height](p, {0, taller}, lookahead);
+  kByHeight[height - 1](p, {taller, p.rows}, lookahead);
+}
+
+template <class T, int Vectors = kMostVectors>
+void run_columns(const Product<T>& p) {
+  if constexpr (Vectors > 1) {
+    if (p.columns <= (Vectors - 1) * kLanes<T>) return run_columns<T, Vectors - 1>(p);
+  }
+  constexpr std::make_index_sequence<most_rows(Vectors)> kHeights;
+  if (p.b_padded || p.columns == Vectors * kLanes<T>) {
+    run_rows<T, Vectors, Form::Plain>(p, kHeights);
+  } else {
+    run_rows<T, Vectors, Form::Ragged>(p, kHeights);
+  }
+}
+
+template <class T>
+void product(const Product<T>& p) {
+  if (p.rows == 0) return;
+  if (!p.lanewise) return run_columns(p);
+  // Nothing is shared between vectors here, so a tile is one vector wide.
+  for (Index n = 0; n < p.columns; n += kLanes<T>) {
+    Product<T> part = p;
+    part.columns = lesser(kLanes<T>, p.columns - n);
+    part.a += n;
+    part.b.data += n;
+    part.c += n;
+    part.epilogue = p.epilogue.from(0, n);
+    run_rows<T, 1, Form::Lanewise>(part, std::make_index_sequence<most_rows(1)>{});
+  }
+}
+
+template <class T, int Rows, int Columns>
+FASTNN_INLINE void dot_tile(Index depth, In<T> a, In<T> b, Out<T> c) {
+  Vec<T> sums[Rows][Columns] = {};
+  for_vectors<T>(depth, [&](Index k, auto access) FASTNN_LAMBDA {
+    FASTNN_UNROLL
+    for (int m = 0; m < Rows; ++m) {
+      FASTNN_UNROLL
+      for (int n = 0; n < Columns; ++n) {
+        sums[m][n] = fma(access.load(a.row(m) + k), access.load(b.row(n) + k), sums[m][n]);
+      }
+    }
+  });
+  FASTNN_UNROLL
+  for (int m = 0; m < Rows; ++m) {
+    FASTNN_UNROLL
+    for (int n = 0; n < Columns; ++n) c.row(m)[n] = sum_lanes(sums[m][n]);
+  }
+}
+
+template <class T, int Rows>
+FASTNN_INLINE void dot_rows(Index columns, Index depth, In<T> a, In<T> b, Out<T> c) {
+  Index n = 0;
+  for (; n + 4 <= columns; n += 4) dot_tile<T, Rows, 4>(depth, a, b.from(n), c.from(0, n));
+  for (; n + 2 <= columns; n += 2) dot_tile<T, Rows, 2>(depth, a, b.from(n), c.from(0, n));
+  if (n < columns) dot_tile<T, Rows, 1>(depth, a, b.from(n), c.from(0, n));
+}
+
+template <class T>
+void dots(Extent extent, Index depth, In<T> a, In<T> b, Out<T> c) {
+  constexpr int kRows = kRegisters / 8;
+  Index m = 0;
+  for (; m + kRows <= extent.rows; m += kRows) {
+    dot_rows<T, kRows>(extent.columns, depth, a.from(m), b, c.from(m));
+  }
+  for (; m < extent.rows; ++m) dot_rows<T, 1>(extent.columns, depth, a.from(m), b, c.from(m));
+}
+
+template <class T>
+double burn(Index rounds) {
+  constexpr int kChains = 12;
+  volatile T opaque = 0.5;
+  const Vec<T> factor = static_cast<T>(opaque);
+  Vec<T> chains[kChains];
+  for (int i = 0; i < kChains; ++i) chains[i] = factor + i;
+  for (Index round = 0; round < rounds; ++round) {
+    FASTNN_UNROLL
+    for (Vec<T>& chain : chains) chain = fma(chain, factor, factor);
+  }
+  for (const Vec<T> chain : chains) opaque = sum_lanes(chain);
+  return static_cast<double>(rounds * kChains * kLanes<T>);
+}
+
+}  // namespace
+
+void fill_product(Tables tables) {
+  tables.each([]<class T>(Routines<T>& table) {
+    table.lanes = kLanes<T>;
+    table.panel = kMostVectors * kLanes<T>;
+    table.product = product<T>;
+    table.dots = dots<T>;
+    table.burn = burn<T>;
+  });
+}
+
+}  // namespace fastnn::cpu::FASTNN_ISA

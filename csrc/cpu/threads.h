@@ -1,0 +1,58 @@
+// The thread team. OpenMP supplies the threads; how they share work and wait is ours.
+//
+// Every thread runs the same sequence of `share` calls. A call ends when its tasks are done, not
+// when all threads have arrived: whoever is free takes the tasks of a thread that is late. So a
+// busy machine slows a run only in proportion, and a thread may leave between two calls.
+#pragma once
+
+#include <string>
+
+#include "core/base.h"
+
+namespace fastnn::cpu {
+
+/// A callable that is borrowed, not copied, so passing it allocates nothing.
+template <class Argument>
+class Borrowed {
+ public:
+  template <class Body>
+  Borrowed(const Body& body)
+      : body_(&body), call_([](const void* f, Argument a) { (*static_cast<const Body*>(f))(a); }) {}
+  void operator()(Argument argument) const { call_(body_, argument); }
+
+ private:
+  const void* body_;
+  void (*call_)(const void*, Argument);
+};
+
+struct Team;
+
+class Worker {
+ public:
+  Worker(Team* team, int index, int count) : team_(team), index_(index), count_(count) {}
+
+  int index() const { return index_; }
+  /// Runs this thread's part of `tasks` shares, and returns when all of them are done.
+  void share(Index tasks, Borrowed<Share> task);
+
+ private:
+  Index drain(int lane, Index tasks, Borrowed<Share> task);
+
+  Team* team_;
+  int index_, count_;
+  Index issued_ = 0;  // tasks of all earlier calls
+};
+
+/// Runs `body` on up to `threads` threads, with denormal results flushed to zero. It must not
+/// throw.
+void parallel(int threads, Borrowed<Worker&> body);
+
+/// The threads that a call from this thread may use.
+int thread_count();
+void set_thread_count(int count);
+/// Caps calls from this thread alone; 0 lifts the cap.
+void limit_own_threads(int count);
+/// The CPUs that the control groups under the directory `root` allow, or 0 for no limit.
+int cpu_quota(const std::string& root);
+
+}  // namespace fastnn::cpu
