@@ -1,0 +1,236 @@
+"""A call's data, ready for the native loop: whole arrays, or a source of batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from . import _native
+from .arguments import fraction
+from .arrays import Array
+from .samples import Reader, Samples
+from .splitting import split_rows
+from .weighting import ClassWeights, Tally
+
+StepReport: TypeAlias = Callable[[int], None] | None
+
+
+class ArrayFeed:
+    """Some or all rows of checked arrays. A pass over them is one native call."""
+
+    def __init__(
+        self, reader: Reader, samples: Samples, weights: ClassWeights, rows: Array | None = None
+    ) -> None:
+        self.reader = reader
+        self._samples = samples
+        self._rows = rows
+        self.count = len(samples.x if rows is None else rows)
+        self.in_order = reader.dataset(samples, rows)
+        task = reader.task
+        self.objective = task.plain[samples.labels]
+        if weights.in_use or samples.weight is not None or task.loss.ignore_nan:
+            tally = Tally(task, weights.in_use)
+            tally.add(samples, rows)
+            values = weights.values(tally)
+            self.objective = task.objective(samples.labels, values, tally.scale(values))
+
+    def steps(self, batch_size: int, *, needed: bool) -> int | None:
+        return -(-self.count // batch_size)
+
+    def train(
+        self,
+        rule: _native.UpdateRule,
+        rates: Sequence[float],
+        batch_size: int,
+        shuffle: bool,
+        report: StepReport = None,
+    ) -> _native.Scores:
+        engine, data, scores = self.reader.engine, self.in_order, _native.Scores()
+        if shuffle:
+            order = _native.permutation(self.count, engine.seed, engine.state.epochs)
+            rows = order if self._rows is None else self._rows[order]
+            data = self.reader.dataset(self._samples, rows)
+        batch_size, frozen = min(batch_size, self.count), engine.frozen_nodes
+        engine.network.train(data, self.objective, rule, rates, batch_size, frozen, scores, report)
+        return scores
+
+    def evaluate(self) -> _native.Scores:
+        scores = _native.Scores()
+        self.reader.engine.network.evaluate(self.in_order, self.objective, scores)
+        return scores
+
+
+class SourceFeed:
+    """A re-iterable of batches, each checked as it comes and each one step.
+
+    It is read an extra time only if the number of steps or the sum of the weights is needed.
+    """
+
+    def __init__(
+        self, reader: Reader, source: Iterable[Any], weights: ClassWeights, name: str
+    ) -> None:
+        if isinstance(source, Iterator):
+            raise TypeError(
+                f"{name} is an iterator, which is used up after one pass. Pass a list of batches, "
+                "or an object whose __iter__ starts anew"
+            )
+        self.reader = reader
+        self._source = source
+        self._weights = weights
+        self._name = name
+        self._steps: int | None = None
+        self._objectives = reader.task.plain
+        self._surveyed = False
+        if weights.in_use or reader.task.loss.ignore_nan:
+            self._survey()
+
+    def _read(self) -> Iterator[Samples]:
+        steps = 0
+        for index, batch in enumerate(self._source):
+            with _located(f"batch {index} of {self._name}"):
+                samples = self.reader.read(*_parts(batch))
+            if len(samples.x):
+                steps += 1
+                yield samples
+        if not steps:
+            raise ValueError(f"{self._name} gave no rows; each pass over it must yield batches")
+        self._steps = steps
+
+    def _survey(self) -> None:
+        task = self.reader.task
+        tally, weighted = Tally(task, self._weights.in_use), False
+        for samples in self._read():
+            weighted |= samples.weight is not None
+            if task.loss.name != "custom":
+                tally.add(samples)
+        if weighted or self._weights.in_use or task.loss.ignore_nan:
+            values = self._weights.values(tally)
+            scale = tally.scale(values)
+            self._objectives = {key: task.objective(key, values, scale) for key in task.plain}
+        self._surveyed = True
+
+    def _batches(self) -> Iterator[tuple[_native.Dataset, _native.Objective, int]]:
+        for step, samples in enumerate(self._read()):
+            if samples.weight is not None and not self._surveyed:
+                if step:
+                    raise ValueError(f"{self._name} has sample weights in only some batches")
+                break  # the first batch shows that the weights must be summed
+            yield self.reader.dataset(samples), self._objectives[samples.labels], len(samples.x)
+        else:
+            return
+        self._survey()
+        yield from self._batches()
+
+    def steps(self, batch_size: int, *, needed: bool) -> int | None:
+        if needed and self._steps is None:
+            self._survey()
+        return self._steps
+
+    def train(
+        self,
+        rule: _native.UpdateRule,
+        rates: Sequence[float],
+        batch_size: int,
+        shuffle: bool,
+        report: StepReport = None,
+    ) -> _native.Scores:
+        engine, scores = self.reader.engine, _native.Scores()
+        for step, (data, objective, rows) in enumerate(self._batches()):
+            rate = [rates[min(step, len(rates) - 1)]]
+            engine.network.train(data, objective, rule, rate, rows, engine.frozen_nodes, scores)
+            if report:
+                report(step + 1)
+        return scores
+
+    def evaluate(self) -> _native.Scores:
+        scores = _native.Scores()
+        for data, objective, _ in self._batches():
+            self.reader.engine.network.evaluate(data, objective, scores)
+        return scores
+
+
+Feed: TypeAlias = ArrayFeed | SourceFeed
+
+
+@contextmanager
+def _located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{place}: {error}") from None
+
+
+def _parts(batch: Any) -> Sequence[Any]:
+    if not isinstance(batch, (tuple, list)):
+        return (batch,)
+    if not 1 <= len(batch) <= 3:
+        raise ValueError(f"expected (x, y) or (x, y, sample_weight), got {len(batch)} entries")
+    return batch
+
+
+def _depth(data: Any) -> int:
+    """How many axes nested lists and arrays have, judging by their first entries."""
+    if isinstance(data, (tuple, list)):
+        return 1 + (_depth(data[0]) if data else 0)
+    return getattr(data, "ndim", 0)
+
+
+def is_source(x: Any, y: Any, sample_axes: int) -> bool:
+    """Whether `x` is a source of batches rather than one array."""
+    if y is not None or hasattr(x, "shape") or isinstance(x, (str, bytes, Mapping)):
+        return False
+    if isinstance(x, (tuple, list)):
+        return _depth(x) > sample_axes + 1
+    return isinstance(x, Iterable) or hasattr(x, "__getitem__")
+
+
+def batch_feed(reader: Reader, x: Any, y: Any, sample_weight: Any, class_weight: Any) -> ArrayFeed:
+    weights = ClassWeights(reader.task, class_weight)
+    return ArrayFeed(reader, reader.read_rows(x, y, sample_weight), weights)
+
+
+def open_feed(reader: Reader, weights: ClassWeights, x: Any, y: Any, sample_weight: Any) -> Feed:
+    if not is_source(x, y, len(reader.engine.input_shape)):
+        return ArrayFeed(reader, reader.read_rows(x, y, sample_weight), weights)
+    if sample_weight is not None:
+        raise ValueError("a source gives its sample weights in its batches: (x, y, sample_weight)")
+    return SourceFeed(reader, x, weights, "the source")
+
+
+def fit_feeds(
+    reader: Reader,
+    weights: ClassWeights,
+    data: tuple[Any, Any, Any],
+    validation_data: Any,
+    validation_split: float | None,
+    shuffle: bool,
+) -> tuple[Feed, Feed | None]:
+    """The training data (x, y, sample_weight), and the validation data if there is any."""
+    share = 0 if validation_split is None else fraction("validation_split", validation_split)
+    if not share:
+        training = open_feed(reader, weights, *data)
+        if validation_data is None:
+            return training, None
+        return training, _validation_feed(reader, weights, validation_data)
+    if validation_data is not None:
+        raise ValueError("pass validation_data or validation_split, not both")
+    if is_source(data[0], data[1], len(reader.engine.input_shape)):
+        raise ValueError("validation_split needs arrays; with a source, pass validation_data")
+    samples = reader.read_rows(*data)
+    kept, held = split_rows(reader.task, samples, share, reader.engine.state.split_seed, shuffle)
+    return ArrayFeed(reader, samples, weights, kept), ArrayFeed(reader, samples, weights, held)
+
+
+def _validation_feed(reader: Reader, weights: ClassWeights, data: Any) -> Feed:
+    """From (x, y), (x, y, sample_weight), an auto-encoder's x alone, or a source."""
+    axes = len(reader.engine.input_shape)
+    # A list of arrays is (x, y), except for an auto-encoder, whose batches need no targets.
+    is_set = isinstance(data, tuple) and _depth(data) <= axes + 2
+    if isinstance(data, list) and reader.engine.code is None:
+        is_set = _depth(data) <= axes + 2 and len(data) in (2, 3)
+    if not is_set and is_source(data, None, axes):
+        return SourceFeed(reader, data, weights, "validation_data")
+    with _located("validation_data"):
+        return ArrayFeed(reader, reader.read_rows(*(_parts(data) if is_set else [data])), weights)
