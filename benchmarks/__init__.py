@@ -1,0 +1,1 @@
+"""fastnn beside its peers. Run `python -m benchmarks --help` from the repository root."""
