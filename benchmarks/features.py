@@ -42,7 +42,7 @@ LOSSES = {
     "binary-cross-entropy": spec("BinaryCrossEntropy"),
 }
 OPTIMIZERS = {
-    "adamw": spec("AdamW", lr=1e-3),
+    "adamw": spec("AdamW", lr=1e-3, weight_decay=1.0),
     "nesterov": spec("SGD", lr=1e-2, momentum=0.9, nesterov=True),
     "clip-norm": spec("Adam", lr=1e-3, clip_norm=0.1),
     "clip-value": spec("Adam", lr=1e-3, clip_value=1e-3),
@@ -102,9 +102,9 @@ def _image_features(size: Size) -> dict[str, tasks.Task]:
         "transposed-2d": around(doubling(channels // 2), RELU),
         "depthwise": around(conv(channels, 3, groups=channels), RELU),
         "max-pool": around(pool(kernel=3, stride=2, padding=1)),
-        "avg-pool": around(pool("AvgPool2d")),
+        "avg-pool": around(pool("AvgPool2d"), RELU),
         "global-avg-pool": around(),
-        "upsample": around(spec("Upsample", factor=2)),
+        "upsample": around(spec("Upsample", factor=2), RELU),
         "permute": around(spec("Permute", axes=(2, 0, 1)), conv(8, 1)),
         "residual": around(residual([conv(channels, 1), RELU]), RELU),
         "batch-norm-conv": around(NORM, RELU),

@@ -88,7 +88,9 @@ class Runner(ExitStack):
                 times = turns.pop(library)
                 with _noting_failure(row, library):
                     for form in _contenders(times) if number >= 2 else results[library]:
-                        samples = self.worker(library).call(timing.sample, form, self._effort.turn)
+                        samples = self._workers[library].call(
+                            timing.sample, form, self._effort.turn
+                        )
                         times[form].append(median(samples))
                     turns[library] = times
 

@@ -18,7 +18,7 @@ def describe_machine(run: Run) -> str:
     if "peak_gflops" in machine:
         text += "; fastnn: {instruction_set}, {threads} threads, ".format(**machine)
         text += f"FMA peak {machine['peak_gflops']:.0f} GFLOP/s"
-    return text
+    return text + ("; quick run" if machine["quick"] else "")
 
 
 def preamble(run: Run) -> Iterator[str]:

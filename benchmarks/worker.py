@@ -20,11 +20,12 @@ _SETTINGS = {
     "JAX_PLATFORMS": "cpu",
 }
 _NO_PAGE_FAULTS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
-_BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# The first two mislead NumPy's BLAS; the last makes each import from a checkout compile its source.
+_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 def environment(keep_freed_memory: bool = False) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _BLAS_OVERRIDES}
+    inherited = {name: value for name, value in os.environ.items() if name not in _UNSET}
     return inherited | _NO_TELEMETRY | _SETTINGS | (_NO_PAGE_FAULTS if keep_freed_memory else {})
 
 
@@ -57,9 +58,10 @@ class Worker:
         return self._process.poll() is None
 
     def start(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._process.send_signal(signal.SIGCONT)
-        pickle.dump((function, arguments), self._process.stdin)
-        self._process.stdin.flush()
+        if self.alive:  # or else `finish` tells how it ended
+            self._process.send_signal(signal.SIGCONT)
+            pickle.dump((function, arguments), self._process.stdin)
+            self._process.stdin.flush()
 
     def finish(self) -> Any:
         try:
