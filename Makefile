@@ -1,0 +1,39 @@
+# Every target makes its own .venv and builds fastnn into it.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+SOURCES := pyproject.toml CMakeLists.txt \
+  $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
+NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
+
+.PHONY: demo test bench lint clean
+
+# DATA=folder trains on the Fashion-MNIST files in that folder.
+demo: .venv/with-demo
+	$(BIN)/python examples/demo.py $(if $(DATA),"$(DATA)")
+
+test: .venv/with-test
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: .venv/with-plot
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+clean:
+	rm -rf .venv build
+
+.venv/tools:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet scikit-build-core pybind11 cmake ninja
+	touch $@
+
+# Without isolation the build folder stays valid, so only what changed is compiled again.
+.venv/with-%: .venv/tools $(SOURCES)
+	$(BIN)/pip install --quiet --no-build-isolation ".[$*]"
+	touch $@
