@@ -1,7 +1,7 @@
 # Every target makes its own .venv and builds fastnn into it.
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
-export PATH := $(BIN):$(PATH)
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 SOURCES := pyproject.toml CMakeLists.txt \
   $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
