@@ -30,7 +30,7 @@ PYBIND11_MODULE(_native, module) {
   }, py::arg("count"), py::arg("seed"), py::arg("stream"));
   module.def("set_num_threads", &cpu::set_thread_count);
   module.def("get_num_threads", &cpu::thread_count);
-  module.def("limit_own_threads", &cpu::limit_own_threads);
+  module.def("limit_own_threads", [](int count) { cpu::limit_own_threads(count); });
   module.def("cpu_quota", &cpu::cpu_quota);
   module.def("instruction_set", [] { return cpu::instruction_set().name; });
   module.def("instruction_sets", &cpu::available_instruction_sets);

@@ -60,7 +60,7 @@ class Plan {
   virtual std::string describe() const = 0;
 };
 
-/// C[i] = A[i] B[i] + bias for every i of the leading axes. C is contiguous; strides are elements.
+/// C[i] = A[i] B[i] + bias for every i of the leading axes. Strides are in elements.
 struct Matmul {
   struct Operand {
     const void* data;
@@ -73,6 +73,7 @@ struct Matmul {
   Operand a, b;
   const void* bias;
   void* c;
+  Index c_gap = 0;  // after each row of C, which is otherwise contiguous
 };
 
 class Backend {

@@ -1,5 +1,6 @@
 #include "core/compile.h"
 
+#include <bit>
 #include <limits>
 
 #include "core/draft.h"
@@ -104,6 +105,13 @@ void write_operator_backward(Draft& draft) {
 }
 
 }  // namespace
+
+Index most_inference_rows(const Graph& graph) {
+  Index widest = 1;
+  for (int value = 0; value <= graph.output(); ++value) widest = greater(widest, graph.size(value));
+  const Index rows = within((64 << 20) / (widest * size_of(graph.dtype)), 1, 4096);
+  return static_cast<Index>(std::bit_floor(static_cast<size_t>(rows)));
+}
 
 Program compile(const Graph& graph, const std::vector<Range>& places, const Request& request) {
   Draft draft(graph, places, request);

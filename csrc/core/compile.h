@@ -16,6 +16,12 @@ enum class Purpose : std::uint8_t {
   OperatorBackward,
 };
 
+/// The elements that lie unused after each row of the caller's arrays.
+struct Gaps {
+  Index x = 0, y = 0, dy = 0, dx = 0;
+  bool operator==(const Gaps&) const = default;
+};
+
 /// Everything that a plan depends on, beside its graph.
 struct Request {
   Purpose purpose = Purpose::Predict;
@@ -27,9 +33,13 @@ struct Request {
   std::string then = {};  // an activation after `last`
   Objective objective = {};
   std::uint64_t owner = 0;  // tells apart the graphs that share a cache
+  Gaps gaps = {};
 
   bool operator==(const Request&) const = default;
 };
+
+/// Enough rows to keep all threads busy, few enough that a value stays within 64 MiB.
+Index most_inference_rows(const Graph& graph);
 
 /// `places` has each parameter's packed elements in the flat buffers.
 Program compile(const Graph& graph, const std::vector<Range>& places, const Request& request);

@@ -27,8 +27,12 @@ int Draft::emit(Op op) {
 }
 
 void Draft::expose(Id tensor, Home home) {
+  const Index gap = home == Home::Input            ? request.gaps.x
+                    : home == Home::Output         ? request.gaps.y
+                    : home == Home::OutputGradient ? request.gaps.dy
+                                                   : request.gaps.dx;
   program.tensors[tensor].home = home;
-  program.tensors[tensor].stride = program.tensors[tensor].size;
+  program.tensors[tensor].stride = program.tensors[tensor].size + gap;
 }
 
 Id Draft::parameter(int layer, size_t which) {

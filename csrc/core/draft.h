@@ -18,7 +18,7 @@ struct Draft {
   /// Appends an operation and returns its position.
   int emit(Op op);
   Id rows_like(Id tensor) { return program.add_rows(program.tensors[tensor].size); }
-  /// Moves a tensor that has rows into the caller's contiguous memory.
+  /// Moves a tensor that has rows into the caller's memory.
   void expose(Id tensor, Home home);
   /// The packed form of a layer's parameter, by its place in Layer::parameters.
   Id parameter(int layer, size_t which);

@@ -16,14 +16,6 @@ constexpr auto kPollInterval = std::chrono::milliseconds(100);
 // The network whose custom loss this thread is running, and whose lock it therefore holds.
 thread_local const Network* calling_back = nullptr;
 
-/// Enough rows to keep all threads busy, few enough that a value stays within 64 MiB.
-Index most_inference_rows(const Graph& graph) {
-  Index widest = 1;
-  for (int value = 0; value <= graph.output(); ++value) widest = greater(widest, graph.size(value));
-  const Index rows = within((64 << 20) / (widest * size_of(graph.dtype)), 1, 4096);
-  return static_cast<Index>(std::bit_floor(static_cast<size_t>(rows)));
-}
-
 void require_rows(const char* name, const ArrayView& array, Index rows, Index size) {
   require(array.rows == rows, name, " has ", array.rows, " rows, but x has ", rows);
   require(rows == 0 || array.row_size() == size, name, " has ", array.row_size(),

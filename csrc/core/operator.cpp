@@ -21,18 +21,18 @@ Operator::Operator(const Node& node, const Shape& input_shape, Dtype dtype, Back
           node.kind, " is not available as an operator");
 }
 
-void Operator::forward(Index rows, const void* x, std::array<const void*, 2> parameters,
-                       void* y) const {
+void Operator::forward(Index rows, const void* x, std::array<const void*, 2> parameters, void* y,
+                       const Gaps& gaps) const {
   Run run;
   run.bind(Home::Input, x);
   run.bind(Home::Weight, parameters[0]);
   run.bind(Home::Bias, parameters[1]);
   run.bind(Home::Output, y);
-  if (rows > 0) launch(Purpose::OperatorForward, rows, run);
+  if (rows > 0) launch(Purpose::OperatorForward, rows, gaps, run);
 }
 
 void Operator::backward(Index rows, const void* dy, const void* x, const void* weight, void* dx,
-                        std::array<void*, 2> gradients) const {
+                        std::array<void*, 2> gradients, const Gaps& gaps) const {
   if (rows == 0) {
     for (size_t i = 0; i < graph_.parameters.size(); ++i) {
       std::memset(gradients[i], 0, graph_.parameters[i].matrices.size() * size_of(graph_.dtype));
@@ -46,10 +46,10 @@ void Operator::backward(Index rows, const void* dy, const void* x, const void* w
   run.bind(Home::InputGradient, dx);
   run.bind(Home::WeightGradient, gradients[0]);
   run.bind(Home::BiasGradient, gradients[1]);
-  launch(Purpose::OperatorBackward, rows, run);
+  launch(Purpose::OperatorBackward, rows, gaps, run);
 }
 
-void Operator::launch(Purpose purpose, Index rows, Run& run) const {
+void Operator::launch(Purpose purpose, Index rows, const Gaps& gaps, Run& run) const {
   // Never destroyed: a daemon thread may still be inside a call when the process exits.
   static auto* const plans = new PlanCache;
   const Request request{.purpose = purpose,
@@ -57,7 +57,8 @@ void Operator::launch(Purpose purpose, Index rows, Run& run) const {
                         .threads = backend_.threads(),
                         .last = 1,
                         .plain_input = true,
-                        .owner = id_};
+                        .owner = id_,
+                        .gaps = gaps};
   run.end = rows;
   PlanCache::Lease(*plans, backend_, graph_, places_, request).run(run);
 }

@@ -1,4 +1,4 @@
-// One layer run on the caller's own contiguous arrays, with weights in the public layout.
+// One layer run on the caller's own arrays, with weights in the public layout.
 #pragma once
 
 #include "core/plan_cache.h"
@@ -11,12 +11,13 @@ class Operator {
 
   const Graph& graph() const { return graph_; }
   /// `parameters` holds the weight and the bias, as far as the layer has them.
-  void forward(Index rows, const void* x, std::array<const void*, 2> parameters, void* y) const;
+  void forward(Index rows, const void* x, std::array<const void*, 2> parameters, void* y,
+               const Gaps& gaps = {}) const;
   void backward(Index rows, const void* dy, const void* x, const void* weight, void* dx,
-                std::array<void*, 2> gradients) const;
+                std::array<void*, 2> gradients, const Gaps& gaps = {}) const;
 
  private:
-  void launch(Purpose purpose, Index rows, Run& run) const;
+  void launch(Purpose purpose, Index rows, const Gaps& gaps, Run& run) const;
 
   Graph graph_;
   Backend& backend_;

@@ -189,7 +189,7 @@ void run_all(Index count, const ProblemAt& problem_at) {
 template <class T>
 void run_in_pieces(const Problem<T>& p, Index piece) {
   const Index pieces = ceil_div(p.depth, piece), size = p.rows * p.columns;
-  const auto partials = std::make_unique_for_overwrite<T[]>(pieces * size);
+  const auto partials = std::make_unique_for_overwrite<T[]>((pieces + 1) * size);
   run_all<T>(pieces, [&](Index i) {
     const Range k = piece_of(p.depth, piece, i);
     return Problem<T>{p.rows,
@@ -201,8 +201,9 @@ void run_in_pieces(const Problem<T>& p, Index piece) {
                       {partials.get() + i * size, p.columns}};
   });
   parallel(1, [&](Worker&) {
-    routines<T>().column_sums({pieces, size}, {partials.get(), size}, 1, p.c.data);
-    if (p.bias) routines<T>().copy({p.rows, p.columns}, p.c, p.c, {p.bias});
+    T* const sums = partials.get() + pieces * size;
+    routines<T>().column_sums({pieces, size}, {partials.get(), size}, 1, sums);
+    routines<T>().copy({p.rows, p.columns}, {sums, p.columns}, p.c, {p.bias});
   });
 }
 
@@ -210,7 +211,7 @@ template <class T>
 void run(const Matmul& given) {
   Index count = 1;
   for (const Index size : given.leading) count *= size;
-  const Index size = given.rows * given.columns;
+  const Index size = given.rows * given.columns, c_stride = given.columns + given.c_gap;
   if (count * size == 0) return;
 
   const auto problem_at = [&](Index i) {
@@ -225,9 +226,9 @@ void run(const Matmul& given) {
                  operand(given.a),
                  operand(given.b),
                  static_cast<const T*>(given.bias),
-                 {static_cast<T*>(given.c) + i * size, given.columns}};
+                 {static_cast<T*>(given.c) + i * given.rows * c_stride, c_stride}};
     // A column of results from a column-major A is the same memory as a row, which fills the lanes.
-    if (p.columns == 1 && p.a.row_stride == 1 && p.a.column_stride != 1 && !p.bias) {
+    if (c_stride == 1 && p.a.row_stride == 1 && p.a.column_stride != 1 && !p.bias) {
       return Problem<T>{1,       p.depth,           p.rows, p.b.transposed(), p.a.transposed(),
                         nullptr, {p.c.data, p.rows}};
     }
@@ -236,7 +237,7 @@ void run(const Matmul& given) {
 
   const Index piece = size <= 64 * 64 ? kChunkDepth * routines<T>().lanes : kShortDepth;
   if (given.depth == 0) {
-    const Matrix<T> c{static_cast<T*>(given.c), given.columns};
+    const Matrix<T> c{static_cast<T*>(given.c), c_stride};
     routines<T>().copy({count * given.rows, given.columns}, {static_cast<const T*>(given.bias), 0},
                        c, {});
   } else if (given.depth <= piece) {

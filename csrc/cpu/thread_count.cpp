@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
+#include <utility>
 
 #include "core/fork.h"
 #include "core/shape.h"
@@ -53,15 +54,23 @@ bool born_of_fork() {
   return (flags & kForkedWithoutExec) != 0;
 }
 
-const bool forked_before_loading = born_of_fork();
+[[maybe_unused]] const bool forked_before_loading = born_of_fork();
 std::atomic<int> chosen_count = default_count();
 thread_local int own_limit = 0;
 
 }  // namespace
 
-int thread_count() {
+bool can_start_threads() {
+#ifdef _OPENMP
   // A forked child inherits OpenMP's record of a team but not its threads, and would wait forever.
-  if (forked_before_loading || fork_generation() != 0) return 1;
+  return !forked_before_loading && fork_generation() == 0;
+#else
+  return false;
+#endif
+}
+
+int thread_count() {
+  if (!can_start_threads()) return 1;
   return own_limit > 0 ? std::min<int>(own_limit, chosen_count) : chosen_count.load();
 }
 
@@ -71,7 +80,7 @@ void set_thread_count(int count) {
   chosen_count = count;
 }
 
-void limit_own_threads(int count) { own_limit = count; }
+int limit_own_threads(int count) { return std::exchange(own_limit, count); }
 
 int cpu_quota(const std::string& root) {
   const std::filesystem::path top = root;

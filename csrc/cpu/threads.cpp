@@ -1,6 +1,8 @@
 #include "cpu/threads.h"
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -90,10 +92,13 @@ void parallel(int threads, Borrowed<Worker&> body) {
     const FlushDenormals mode;
     body(worker);
   };
-  if (threads == 1) return work({nullptr, 0, 1});
+  // A plan may outlive a fork, and runs on any number of threads.
+  if (threads == 1 || !can_start_threads()) return work({nullptr, 0, 1});
+#ifdef _OPENMP
   Team team(threads);
 #pragma omp parallel num_threads(threads)
   work({&team, omp_get_thread_num(), omp_get_num_threads()});
+#endif
 }
 
 }  // namespace fastnn::cpu

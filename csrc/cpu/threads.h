@@ -47,11 +47,13 @@ class Worker {
 /// throw.
 void parallel(int threads, Borrowed<Worker&> body);
 
+/// False in a forked child, and in a build without OpenMP.
+bool can_start_threads();
 /// The threads that a call from this thread may use.
 int thread_count();
 void set_thread_count(int count);
-/// Caps calls from this thread alone; 0 lifts the cap.
-void limit_own_threads(int count);
+/// Caps calls from this thread alone; 0 lifts the cap. Returns the cap before.
+int limit_own_threads(int count);
 /// The CPUs that the control groups under the directory `root` allow, or 0 for no limit.
 int cpu_quota(const std::string& root);
 
