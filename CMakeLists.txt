@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(fastnn LANGUAGES CXX)
 
-option(FASTNN_PYTHON "Build the Python module" ${SKBUILD})
+option(FASTNN_PYTHON "Build the Python module; pip always does" OFF)
 option(FASTNN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -45,7 +45,7 @@ else()
   add_instruction_set(neon)
 endif()
 
-if(FASTNN_PYTHON)
+if(FASTNN_PYTHON OR SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
