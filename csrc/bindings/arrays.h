@@ -3,6 +3,9 @@
 
 #include <pybind11/numpy.h>
 
+#include <optional>
+#include <span>
+
 #include "core/array.h"
 
 namespace fastnn::bindings {
@@ -15,12 +18,22 @@ void bind_kernels(py::module_& module);
 Dtype dtype_named(const std::string& name);
 /// Any real array with a batch axis.
 ArrayView view_of(const py::array& array);
-/// The dtype of an aligned, native float32 or float64 array. Any other raises TypeError.
-Dtype float_dtype(const py::array& array);
+/// The object, if it is a plain ndarray of an element type that the core reads.
+std::optional<py::array> real_array(py::handle object);
+/// The dtype, if it is native float32 or float64 and the array is aligned.
+std::optional<Dtype> float_dtype(const py::array& array);
 /// The data of a C-contiguous array that has this dtype and this many elements.
 const void* plain_data(const py::array& array, Dtype dtype, Index size);
 void* writable_data(const py::array& array, Dtype dtype, Index size);
-py::array empty(Dtype dtype, const Shape& shape);
+py::array empty(Dtype dtype, std::span<const Index> shape);
+
+inline std::span<const Index> shape_of(const py::array& array) {
+  return {reinterpret_cast<const Index*>(array.shape()), static_cast<size_t>(array.ndim())};
+}
+
+inline bool is_contiguous(const py::array& array) {
+  return (array.flags() & py::array::c_style) != 0;
+}
 
 inline Shape with_rows(Index rows, const Shape& sample) {
   Shape shape(sample.size() + 1, rows);

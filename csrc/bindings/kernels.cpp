@@ -1,9 +1,10 @@
 // The kernels behind fastnn.ops.
 #include <pybind11/stl.h>
 
-#include <optional>
+#include <algorithm>
 
 #include "bindings/arrays.h"
+#include "bindings/shortcut.h"
 #include "core/operator.h"
 
 namespace fastnn::bindings {
@@ -12,74 +13,111 @@ namespace {
 using namespace pybind11::literals;
 using Optional = std::optional<py::array>;
 
-Shape shape_of(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
-
 /// Handing the GIL over costs more than a small kernel takes.
 template <class Body>
 void run_kernel(double work, const Body& body) {
   work < 1e5 ? body() : without_gil(body);
 }
 
-/// Fills in one operand's strides, broadcasting its leading axes into `leading`.
-Matmul::Operand operand_of(const py::array& array, Shape& leading) {
-  const Index rank = array.ndim(), width = array.itemsize();
-  const auto stride = [&](Index axis) {
-    return array.shape(axis) == 1 ? 0 : array.strides(axis) / width;
+/// The object, if kernels can use it in place as a contiguous array of this dtype and shape.
+Optional plain_array(py::handle object, Dtype dtype, std::span<const Index> shape) {
+  Optional array = real_array(object);
+  if (array && float_dtype(*array) == dtype && is_contiguous(*array) &&
+      std::ranges::equal(shape_of(*array), shape)) {
+    return array;
+  }
+  return {};
+}
+
+/// A new array if `out` is None, or else `out`, if kernels can write straight to it.
+Optional result_array(py::handle out, Dtype dtype, std::span<const Index> shape) {
+  if (out.is_none()) return empty(dtype, shape);
+  Optional array = plain_array(out, dtype, shape);
+  return array && array->writeable() ? array : Optional{};
+}
+
+/// Whether the stretches of memory that the two span are separate.
+bool lie_apart(const py::array& a, const py::array& b) {
+  const auto span_of = [](const py::array& array) {
+    const auto start = reinterpret_cast<Index>(array.data());
+    Range bytes{start, start + array.itemsize()};
+    for (Index axis = 0; axis < array.ndim(); ++axis) {
+      const Index reach = (array.shape(axis) - 1) * array.strides(axis);
+      (reach < 0 ? bytes.begin : bytes.end) += reach;
+    }
+    return bytes;
   };
-  const auto inner = [&](Index axis) { return array.shape(axis) == 1 ? 1 : stride(axis); };
-  Matmul::Operand operand{array.data(), inner(rank - 2), inner(rank - 1), Shape(leading.size())};
+  const Range first = span_of(a), second = span_of(b);
+  return first.end <= second.begin || second.end <= first.begin || !a.size() || !b.size();
+}
+
+/// Fills in one operand, broadcasting its leading axes into `leading`. False if they do not fit.
+bool read_operand(const py::array& array, Dtype dtype, Shape& leading, Matmul::Operand& operand) {
+  const Index rank = array.ndim();
+  const auto stride = [&](Index axis, Index if_single) {
+    return array.shape()[axis] == 1 ? if_single : array.strides()[axis] / size_of(dtype);
+  };
+  operand = {array.data(), stride(rank - 2, 1), stride(rank - 1, 1), Shape(leading.size())};
   for (Index axis = 0; axis < rank - 2; ++axis) {
     const Index at = std::ssize(leading) - (rank - 2) + axis, size = array.shape(axis);
-    require(leading[at] == 1 || size == 1 || leading[at] == size,
-            "the leading axes of a and b do not broadcast: ", leading[at], " against ", size);
+    if (leading[at] != 1 && size != 1 && leading[at] != size) return false;
     if (size != 1) leading[at] = size;
-    operand.leading_strides[at] = stride(axis);
+    operand.leading_strides[at] = stride(axis, 0);
   }
-  return operand;
+  return true;
 }
 
-py::array matmul(const py::array& a, const py::array& b, const Optional& bias,
-                 const Optional& out) {
-  const Dtype dtype = float_dtype(a);
-  if (float_dtype(b) != dtype || a.ndim() < 2 || b.ndim() < 2) {
-    throw py::type_error("expected two matrices of one dtype");
+py::object matmul(py::handle left, py::handle right, py::handle addend, py::handle out) {
+  constexpr Index kMostAxes = 64;  // NumPy's limit
+  const Optional a = real_array(left), b = real_array(right);
+  const auto dtype = a && b ? float_dtype(*a) : std::nullopt;
+  if (!dtype || float_dtype(*b) != dtype || a->ndim() < 2 || b->ndim() < 2) return py::none();
+  const auto m_k = shape_of(*a).last<2>(), k_n = shape_of(*b).last<2>();
+  const Optional bias = addend.is_none() ? Optional{} : plain_array(addend, *dtype, k_n.last(1));
+  const size_t rank = greater(a->ndim(), b->ndim());
+  Matmul product{*dtype, Shape(rank - 2, 1), m_k[0], m_k[1], k_n[1], {}, {}, nullptr, nullptr};
+  if (m_k[1] != k_n[0] || !(bias || addend.is_none()) ||
+      !read_operand(*a, *dtype, product.leading, product.a) ||
+      !read_operand(*b, *dtype, product.leading, product.b)) {
+    return py::none();
   }
-  const Index rows = a.shape(a.ndim() - 2), depth = a.shape(a.ndim() - 1),
-              columns = b.shape(b.ndim() - 1);
-  if (b.shape(b.ndim() - 2) != depth) {
-    throw std::invalid_argument(join("cannot multiply shapes ", to_text(shape_of(a)), " and ",
-                                     to_text(shape_of(b)), ": the inner sizes ", depth, " and ",
-                                     b.shape(b.ndim() - 2), " differ"));
-  }
-  Matmul product{
-      dtype, Shape(greater(a.ndim(), b.ndim()) - 2, 1),          rows,   depth, columns, {},
-      {},    bias ? plain_data(*bias, dtype, columns) : nullptr, nullptr};
-  product.a = operand_of(a, product.leading);
-  product.b = operand_of(b, product.leading);
-  Shape shape(product.leading.size() + 2, columns);
-  *std::copy(product.leading.begin(), product.leading.end(), shape.begin()) = rows;
-  py::array c = out ? *out : empty(dtype, shape);
-  if (out)
-    require(shape_of(c) == shape, "out has shape ", to_text(shape_of(c)), ", expected ",
-            to_text(shape));
-  product.c = out ? writable_data(c, dtype, c.size()) : c.mutable_data();
-  run_kernel(static_cast<double>(c.size()) * static_cast<double>(depth) / 4,
+
+  std::array<Index, kMostAxes> shape;
+  std::ranges::copy(product.leading, shape.begin());
+  shape[rank - 2] = product.rows;
+  shape[rank - 1] = product.columns;
+  Optional c = result_array(out, *dtype, {shape.data(), rank});
+  if (!c) return py::none();
+  if (!out.is_none() &&
+      !(lie_apart(*c, *a) && lie_apart(*c, *b) && (!bias || lie_apart(*c, *bias))))
+    return py::none();
+  product.bias = bias ? bias->data() : nullptr;
+  product.c = c->mutable_data();
+  run_kernel(static_cast<double>(c->size()) * static_cast<double>(product.depth) / 4,
              [&] { cpu_backend().matmul(product); });
-  return c;
+  return *std::move(c);
 }
 
-py::array rectify(const py::array& x, const Optional& dy, const Optional& out) {
-  const Dtype dtype = float_dtype(x);
-  const Index size = x.size();
-  const void *const values = plain_data(x, dtype, size), *const slopes =
-                                                             dy ? plain_data(*dy, dtype, size)
-                                                                : nullptr;
-  py::array y = out ? *out : empty(dtype, shape_of(x));
-  void* const data = writable_data(y, dtype, size);
+py::object relu(py::handle input, py::handle gradient, py::handle out) {
+  const Optional x = real_array(input);
+  const auto dtype = x ? float_dtype(*x) : std::nullopt;
+  if (!dtype || !is_contiguous(*x)) return py::none();
+  const Optional dy = gradient.is_none() ? Optional{} : plain_array(gradient, *dtype, shape_of(*x));
+  if (!dy && !gradient.is_none()) return py::none();
+  Optional y = result_array(out, *dtype, shape_of(*x));
+  if (!y || !(out.is_none() || y->data() == x->data() || lie_apart(*y, *x))) return py::none();
+
+  const Index size = x->size();
+  const void* const values = x->data();
+  const void* const slopes = dy ? dy->data() : nullptr;
+  void* const results = y->mutable_data();
   run_kernel(static_cast<double>(size),
-             [&] { cpu_backend().relu(dtype, values, slopes, data, size); });
-  return y;
+             [&] { cpu_backend().relu(*dtype, values, slopes, results, size); });
+  return *std::move(y);
 }
+
+py::object plain_matmul(PyObject* const* a_b) { return matmul(a_b[0], a_b[1], Py_None, Py_None); }
+py::object plain_relu(PyObject* const* x) { return relu(x[0], Py_None, Py_None); }
 
 Index rows_of(const py::array& x) { return x.ndim() > 0 ? x.shape(0) : 0; }
 
@@ -122,12 +160,17 @@ std::vector<py::array> backward(const Operator& op, const py::array& dy, const p
 }  // namespace
 
 void bind_kernels(py::module_& module) {
-  module.def("matmul", &matmul, "a"_a, "b"_a, "bias"_a = py::none(), "out"_a = py::none());
-  module.def("relu", [](const py::array& x, const Optional& out) { return rectify(x, {}, out); },
-             "x"_a, "out"_a = py::none());
-  module.def("relu_backward", [](const py::array& dy, const py::array& x) {
-    return rectify(x, dy, {});
-  }, "dy"_a, "x"_a);
+  module.def("matmul", &matmul);
+  module.def("relu", &relu);
+  module.def("matmul_shortcut", [](const py::function& function) {
+    return Shortcut<plain_matmul, 2>::decorate(function, "(a, b, *, out=None)");
+  });
+  module.def("relu_shortcut", [](const py::function& function) {
+    return Shortcut<plain_relu, 1>::decorate(function, "(x, *, out=None)");
+  });
+  module.def("empty", [](const Shape& shape, const py::dtype& dtype) {
+    return empty(dtype.itemsize() == 4 ? Dtype::Float32 : Dtype::Float64, shape);
+  });
   py::class_<Operator>(module, "Operator")
       .def(py::init([](const Node& node, const Shape& input_shape, const std::string& dtype) {
     return std::make_unique<Operator>(node, input_shape, dtype_named(dtype), cpu_backend());

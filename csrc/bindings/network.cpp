@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -80,6 +81,15 @@ py::array predict(Network& network, const py::array& x, int first, int last,
   void* const data = y.mutable_data();
   without_gil([&] { network.predict(view, first, last, then, data, check_signals); });
   return y;
+}
+
+py::object predict_array(Network& network, py::handle object) {
+  const auto x = real_array(object);
+  if (!x || x->ndim() == 0 ||
+      !std::ranges::equal(shape_of(*x).subspan(1), network.graph().shapes[0])) {
+    return py::none();
+  }
+  return predict(network, *x, 0, -1, {});
 }
 
 py::array jacobian(Network& network, const py::array& x) {
@@ -180,10 +190,11 @@ void bind_network(py::module_& module) {
   bind_descriptions(module);
   py::class_<Network>(module, "Network")
       .def(py::init([](const std::vector<Node>& nodes, const Shape& input_shape,
-                       const std::string& dtype, std::uint64_t seed) {
-    return std::make_unique<Network>(nodes, input_shape, dtype_named(dtype), seed, cpu_backend());
+                       const std::string& dtype, std::uint64_t seed, bool blank) {
+    return std::make_unique<Network>(nodes, input_shape, dtype_named(dtype), seed, cpu_backend(),
+                                     blank);
   }),
-           "nodes"_a, "input_shape"_a, "dtype"_a, "seed"_a)
+           "nodes"_a, "input_shape"_a, "dtype"_a, "seed"_a, "blank"_a = false)
       .def_property_readonly("shapes", [](const Network& n) { return n.graph().shapes; })
       .def_property_readonly("parameters", [](const Network& n) { return n.graph().parameters; })
       .def_property("steps", [](Network& n) { return n.steps().load(); },
@@ -194,6 +205,7 @@ void bind_network(py::module_& module) {
       .def("write", &write, "slot"_a, "parameter"_a, "values"_a)
       .def("reset_moments", &Network::reset_moments, py::call_guard<py::gil_scoped_release>())
       .def("predict", &predict, "x"_a, "first"_a = 0, "last"_a = -1, "then"_a = "")
+      .def("predict_array", &predict_array)
       .def("jacobian", &jacobian, "x"_a)
       .def("check",
            [](Network& n, const HeldDataset& held, const Objective& objective) {

@@ -56,12 +56,14 @@ std::string explain(Source source, Index row, double value, const Objective& obj
 }  // namespace
 
 Network::Network(const std::vector<Node>& nodes, const Shape& input_shape, Dtype dtype,
-                 std::uint64_t seed, Backend& backend)
+                 std::uint64_t seed, Backend& backend, bool blank)
     : graph_(nodes, input_shape, dtype),
       backend_(backend),
-      state_(graph_, backend, seed),
+      state_(graph_, backend),
       key_(seed, Stream::Steps),
-      most_inference_rows_(most_inference_rows(graph_)) {}
+      most_inference_rows_(most_inference_rows(graph_)) {
+  if (!blank) state_.draw_weights(seed);
+}
 
 std::shared_mutex& Network::mutex() {
   require(calling_back != this, "a loss function cannot use the model that calls it");

@@ -21,8 +21,9 @@ using Poll = std::function<void(Index)>;
 
 class Network {
  public:
+  /// A `blank` one has zeros for weights, for a caller who is about to write them all.
   Network(const std::vector<Node>& nodes, const Shape& input_shape, Dtype dtype, std::uint64_t seed,
-          Backend& backend);
+          Backend& backend, bool blank = false);
 
   const Graph& graph() const { return graph_; }
   std::atomic<Index>& steps() { return state_.steps; }

@@ -17,13 +17,16 @@ double draw(const Start& start, Key key) {
 
 }  // namespace
 
-State::State(const Graph& graph, Backend& backend, std::uint64_t seed)
+State::State(const Graph& graph, Backend& backend)
     : graph_(graph), backend_(backend), places_(place_parameters(graph, backend)) {
   flat(Slot::Weights);
-  for (int i = 0; i < std::ssize(graph.parameters); ++i) {
-    const Parameter& parameter = graph.parameters[i];
+}
+
+void State::draw_weights(std::uint64_t seed) {
+  for (int i = 0; i < std::ssize(graph_.parameters); ++i) {
+    const Parameter& parameter = graph_.parameters[i];
     const Key key = Key(seed, Stream::Weights).at(i);
-    with_type(graph.dtype, [&]<class T>() {
+    with_type(graph_.dtype, [&]<class T>() {
       std::vector<T> values(parameter.matrices.size());
       for (size_t j = 0; j < values.size(); ++j) {
         values[j] = static_cast<T>(draw(parameter.start, key.at(j)));

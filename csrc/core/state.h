@@ -12,7 +12,10 @@ enum class Slot : std::uint8_t { Weights, FirstMoment, SecondMoment, Gradient };
 
 class State {
  public:
-  State(const Graph& graph, Backend& backend, std::uint64_t seed);
+  /// All weights start as zeros.
+  State(const Graph& graph, Backend& backend);
+  /// Gives each parameter the start that its layer asks for.
+  void draw_weights(std::uint64_t seed);
 
   const std::vector<Range>& places() const { return places_; }
   /// Readers share it; whoever changes a slot holds it alone. Callers of the rest must hold it.

@@ -5,12 +5,13 @@ float16, float32 or float64. Calls that compute release the GIL. Bad input raise
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Slot: TypeAlias = Literal["weights", "first_moment", "second_moment"]
 
 class Node:
@@ -127,14 +128,22 @@ class Network:
     steps: int  # training steps so far; with the seed it keys dropout and augmentation
     updates: int  # steps since the moments were reset; Adam's t
     def __init__(
-        self, nodes: Sequence[Node], input_shape: Sequence[int], dtype: str, seed: int
-    ) -> None: ...
+        self,
+        nodes: Sequence[Node],
+        input_shape: Sequence[int],
+        dtype: str,
+        seed: int,
+        blank: bool = False,
+    ) -> None:
+        """A `blank` one has zeros for weights, for a caller who is about to write them all."""
     def read(self, slot: _Slot, parameter: int) -> _Array: ...
     def write(self, slot: _Slot, parameter: int, values: _Array) -> None:
         """`values` is C-contiguous, with the network's dtype and the parameter's shape."""
     def reset_moments(self) -> None: ...
     def predict(self, x: _Array, first: int = 0, last: int = -1, then: str = "") -> _Array:
         """Value `last` from value `first`, passed through the node kind `then` if one is given."""
+    def predict_array(self, x: object, /) -> _Array | None:
+        """`predict(x)` if `x` is a plain ndarray that needs no conversion, else None."""
     def jacobian(self, x: _Array) -> _Array: ...
     def check(self, data: Dataset, objective: Objective) -> None:
         """Raise for the first row with a non-finite value or a target that the loss cannot take."""
@@ -174,17 +183,26 @@ class Operator:
     def backward(self, dy: _Array, x: _Array, weight: _Array | None) -> list[_Array]:
         """dx, then the gradient of each parameter."""
 
-def matmul(a: _Array, b: _Array, bias: _Array | None = None, out: _Array | None = None) -> _Array:
-    """(..., m, k) @ (..., k, n) + (n,), with leading axes broadcast.
+def matmul(a: object, b: object, bias: object, out: object, /) -> _Array | None:
+    """(..., m, k) @ (..., k, n) + (n,), with leading axes broadcast; `bias` and `out` may be None.
 
-    All are aligned and native float32, or all float64. `a` and `b` may have any strides; `bias` and
-    `out` are C-contiguous and overlap nothing.
+    It does nothing and returns None unless all are plain ndarrays of fitting shapes, aligned and
+    native float32 or float64, and `bias` and `out` are C-contiguous, and `out` overlaps nothing.
     """
 
-def relu(x: _Array, out: _Array | None = None) -> _Array:
-    """On C-contiguous, aligned float32 or float64. `out` may be `x` itself."""
+def relu(x: object, dy: object, out: object, /) -> _Array | None:
+    """relu(x), or its gradient if there is a `dy`.
 
-def relu_backward(dy: _Array, x: _Array) -> _Array: ...
+    It returns None as `matmul` does. All must be C-contiguous, and `out` may be `x` itself.
+    """
+
+def matmul_shortcut(function: _Function, /) -> _Function:
+    """Decorates `ops.matmul`, so that a call without keywords tries `matmul` before any Python."""
+
+def relu_shortcut(function: _Function, /) -> _Function: ...
+def empty(shape: Sequence[int], dtype: np.dtype[Any], /) -> _Array:
+    """A float32 or float64 array for a result. A large one reuses an earlier result's memory."""
+
 def permutation(count: int, seed: int, stream: int) -> NDArray[np.int64]:
     """A shuffle of range(count) that depends on the arguments alone (each below 2**64)."""
 

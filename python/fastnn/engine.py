@@ -35,13 +35,23 @@ class State(NamedTuple):
 
 
 class Engine:
-    """`code` is the position where an auto-encoder's decoder starts; None in other models."""
+    """`code` is the position where an auto-encoder's decoder starts; None in other models.
+
+    A `blank` engine draws no weights, since all are about to be written.
+    """
 
     def __init__(
-        self, graph: Graph, input_shape: Shape, dtype: str, seed: int, code: int | None = None
+        self,
+        graph: Graph,
+        input_shape: Shape,
+        dtype: str,
+        seed: int,
+        code: int | None = None,
+        *,
+        blank: bool = False,
     ) -> None:
         nodes = [layer._node(name, inputs) for layer, name, inputs in graph.nodes]
-        self.network = _native.Network(nodes, input_shape, dtype, seed)
+        self.network = _native.Network(nodes, input_shape, dtype, seed, blank)
         self.graph = graph
         self.input_shape = input_shape
         self.dtype = dtype

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from . import arguments, arrays, feeds, files, probabilities, snapshot, training
+from . import arguments, feeds, files, probabilities, snapshot, training
 from .arrays import Array, Columns, Shape
 from .callbacks import Callback
 from .engine import Engine, State
@@ -123,8 +123,9 @@ class Model:
 
     def predict(self, x: Any) -> Array:
         """The last layer's output: (n, *input_shape) -> (n, *output_shape)."""
-        engine = self._engine
-        return engine.network.predict(arrays.inputs(x, engine.input_shape, engine.state.columns))
+        network = self._engine.network
+        y = network.predict_array(x)  # one small row takes less time than the gate does
+        return network.predict(self._engine.inputs(x)) if y is None else y
 
     def predict_proba(self, x: Any) -> Array:
         """Probabilities in the output's shape, as the final activation or stored loss implies."""

@@ -59,6 +59,7 @@ def revive(record: Mapping[str, Any], tensors: Mapping[str, Array]) -> Engine:
         float_type(record["dtype"]),
         whole("seed", record["seed"], 0, _MAX_SEED),
         None if code is None else whole("code", code, 1, layers - 1),
+        blank=True,
     )
     engine.state = State(
         split_seed=whole("split_seed", record["split_seed"], 0, _MAX_SEED),

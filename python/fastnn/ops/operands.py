@@ -52,7 +52,7 @@ def deliver(
         if apart and out.flags.carray and out.dtype.isnative:
             compute(np.asarray(out))
             return out
-    result = np.empty(shape, dtype)
+    result = _native.empty(shape, dtype)
     compute(result)
     if out is None:
         return result

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from .._native import matmul as _matmul
+from .._native import matmul_shortcut
 from ..arrays import Array, Shape
 from ..layers import Dense
 from .operands import deliver, floats, kernel, require_shape
 
 
+@matmul_shortcut
 def matmul(a: Any, b: Any, *, out: Array | None = None) -> Array:
     """a @ b by NumPy's rules: (..., m, k) @ (..., k, n), leading axes broadcast, vectors too."""
-    if out is None:
-        try:
-            return _matmul(a, b)
-        except TypeError:
-            pass  # the operands need the gate
+    if (y := _matmul(a, b, None, out)) is not None:  # else an operand needs the gate
+        return y
     left, right = floats(False, a=a, b=b)
     a, b, full, shape = _as_matrices(left, right)
     result = deliver(lambda y: _matmul(a, b, None, y.reshape(full)), shape, (a, b), out)
@@ -51,10 +50,10 @@ def matmul_backward(dy: Any, a: Any, b: Any) -> tuple[Array, Array]:
     left, right, full, shape = _as_matrices(a, b)
     require_shape("dy", dy, shape)
     dy = dy.reshape(full)
-    da = _sum_to(_matmul(dy, right.swapaxes(-1, -2)), left.shape)
+    da = _sum_to(matmul(dy, right.swapaxes(-1, -2)), left.shape)
     if right.ndim == 2:  # one product over all rows, rather than one for each leading index
         left, dy = _rows(left), _rows(dy)
-    db = _sum_to(_matmul(left.swapaxes(-1, -2), dy), right.shape)
+    db = _sum_to(matmul(left.swapaxes(-1, -2), dy), right.shape)
     return da.reshape(a.shape), db.reshape(b.shape)
 
 
@@ -79,11 +78,9 @@ def _dense_shape(x: Array, weight: Array) -> Shape:
 
 def dense(x: Any, weight: Any, bias: Any = None, *, out: Array | None = None) -> Array:
     """x @ weight.T + bias: (..., in) with a weight (out, in) and a bias (out,) -> (..., out)."""
-    if out is None and type(weight) is np.ndarray and weight.ndim == 2:
-        try:
-            return _matmul(x, weight.T, bias)
-        except (TypeError, ValueError):
-            pass  # the operands need the gate, or a message in this function's terms
+    is_matrix = type(weight) is np.ndarray and weight.ndim == 2
+    if is_matrix and (y := _matmul(x, weight.T, bias, out)) is not None:
+        return y
     operands = floats(False, x=x, weight=weight, **({} if bias is None else {"bias": bias}))
     x, weight = operands[:2]
     shape = _dense_shape(x, weight)
