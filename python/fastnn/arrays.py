@@ -43,7 +43,15 @@ def as_array(data: Any, name: str) -> Array:
         )
     if kind in "UST":
         raise TypeError(f"{name} holds strings, expected numbers. {_ENCODE_TEXT}")
-    raise TypeError(f"{name} has dtype {array.dtype}, expected real numbers; convert it first")
+    if kind in "Mm":
+        raise TypeError(
+            f"{name} holds dates or durations, expected numbers. Turn them into seconds or days, "
+            'as in (dates - start) / np.timedelta64(1, "s")'
+        )
+    raise TypeError(
+        f"{name} holds records of dtype {array.dtype}, expected real numbers. Turn fields into "
+        "columns with np.lib.recfunctions.structured_to_unstructured"
+    )
 
 
 def _convert(data: Any, name: str) -> Array:
@@ -77,6 +85,9 @@ def _from_frame(frame: Any, name: str) -> Array:
 
 
 def _unbox(array: Array, name: str) -> Array:
+    if array.size and isinstance(array.flat[0], (ndarray, list, tuple)):  # a column of samples
+        return as_array(array.tolist(), name)
+
     def number(value: Any) -> float:
         if value is None or type(value).__name__ == "NAType":
             return math.nan
@@ -88,7 +99,10 @@ def _unbox(array: Array, name: str) -> Array:
 
     plain = (float, int, bool)
     values = (value if type(value) in plain else number(value) for value in array.flat)
-    return np.fromiter(values, np.float64, array.size).reshape(array.shape)
+    try:
+        return np.fromiter(values, np.float64, array.size).reshape(array.shape)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64") from None
 
 
 def column_names(data: Any) -> Columns | None:
@@ -131,15 +145,15 @@ def _misfit(name: str, found: Shape, sample: Shape) -> str:
 def _cure(name: str, found: Shape, sample: Shape) -> str:
     if (*found[1:], 1) == sample and found:
         axis = "channel" if len(sample) > 1 else "feature"
-        return f". The {axis} axis is missing: pass {name}[..., None]"
+        return f". The {axis} axis is missing: pass np.expand_dims({name}, -1)"
     if found == sample:
-        return f". The batch axis is missing: pass {name}[None] for one sample"
+        return f". The batch axis is missing: for one sample, pass np.expand_dims({name}, 0)"
     if (*found, 1) == sample:
-        return f". The batch and channel axes are missing: pass {name}[None, ..., None]"
+        return f". The batch and channel axes are missing: pass np.expand_dims({name}, (0, -1))"
     if (*found[2:], *found[1:2]) == sample:
         return f". Channels come last in fastnn: pass np.moveaxis({name}, 1, -1)"
     if found and math.prod(found[1:]) == math.prod(sample):
-        return f". If the values are in that order, pass {name}.reshape{(-1, *sample)}"
+        return f". If the values are in that order, pass np.reshape({name}, {(-1, *sample)})"
     return ""
 
 

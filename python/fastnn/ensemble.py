@@ -22,6 +22,7 @@ from .training import as_callbacks
 # Up to this many multiply-adds in a step's forward pass, threads do better with a member each
 # than by sharing every step.
 _SMALL_STEP = 2**24
+MAX_MEMBERS = 1000
 
 
 class Ensemble:
@@ -40,7 +41,8 @@ class Ensemble:
         if not isinstance(model, Model):
             raise TypeError(f"model must be a fastnn model, got {type(model).__name__}")
         self.seed = random_seed(seed)
-        seeds = random.Random(self.seed).sample(range(2**48), whole("members", members))
+        count = whole("members", members, 1, MAX_MEMBERS)
+        seeds = random.Random(self.seed).sample(range(2**48), count)
         self.members = tuple(self._member(model, member_seed) for member_seed in seeds)
         self._best = None
 
@@ -55,8 +57,6 @@ class Ensemble:
 
     @classmethod
     def _around(cls, members: Sequence[Model], seed: Any, best: Any) -> Ensemble:
-        if not members:
-            raise ValueError("the ensemble has no members")
         ensemble = cls.__new__(cls)
         ensemble.members, ensemble.seed = tuple(members), whole("seed", seed, 0, 2**64 - 1)
         ensemble._best = None if best is None else whole("best", best, 0, len(members) - 1)

@@ -70,51 +70,57 @@ class SourceFeed:
     def __init__(
         self, reader: Reader, source: Iterable[Any], weights: ClassWeights, name: str
     ) -> None:
-        if isinstance(source, Iterator):
-            raise TypeError(
-                f"{name} is an iterator, which is used up after one pass. Pass a list of batches, "
-                "or an object whose __iter__ starts anew"
-            )
         self.reader = reader
         self._source = source
         self._weights = weights
         self._name = name
         self._steps: int | None = None
         self._objectives = reader.task.plain
+        self._weighted: bool | None = None  # as the first batch shows
         self._surveyed = False
         if weights.in_use or reader.task.loss.ignore_nan:
             self._survey()
+
+    def require_repeatable(self) -> None:
+        if isinstance(self._source, Iterator):
+            raise TypeError(
+                f"{self._name} is an iterator, which is used up after one pass. Pass a list of "
+                "batches, or an object whose __iter__ starts anew"
+            )
 
     def _read(self) -> Iterator[Samples]:
         steps = 0
         for index, batch in enumerate(self._source):
             with _located(f"batch {index} of {self._name}"):
                 samples = self.reader.read(*_parts(batch))
-            if len(samples.x):
-                steps += 1
-                yield samples
+            if not len(samples.x):
+                continue
+            weighted = samples.weight is not None
+            if self._weighted not in (None, weighted):
+                raise ValueError(f"{self._name} has sample weights in only some batches")
+            self._weighted = weighted
+            steps += 1
+            yield samples
         if not steps:
             raise ValueError(f"{self._name} gave no rows; each pass over it must yield batches")
         self._steps = steps
 
     def _survey(self) -> None:
+        self.require_repeatable()
         task = self.reader.task
-        tally, weighted = Tally(task, self._weights.in_use), False
+        tally = Tally(task, self._weights.in_use)
         for samples in self._read():
-            weighted |= samples.weight is not None
             if task.loss.name != "custom":
                 tally.add(samples)
-        if weighted or self._weights.in_use or task.loss.ignore_nan:
+        if self._weighted or self._weights.in_use or task.loss.ignore_nan:
             values = self._weights.values(tally)
             scale = tally.scale(values)
             self._objectives = {key: task.objective(key, values, scale) for key in task.plain}
         self._surveyed = True
 
     def _batches(self) -> Iterator[tuple[_native.Dataset, _native.Objective, int]]:
-        for step, samples in enumerate(self._read()):
-            if samples.weight is not None and not self._surveyed:
-                if step:
-                    raise ValueError(f"{self._name} has sample weights in only some batches")
+        for samples in self._read():
+            if self._weighted and not self._surveyed:
                 break  # the first batch shows that the weights must be summed
             yield self.reader.dataset(samples), self._objectives[samples.labels], len(samples.x)
         else:
@@ -163,6 +169,8 @@ def _located(place: str) -> Iterator[None]:
 
 
 def _parts(batch: Any) -> Sequence[Any]:
+    if isinstance(batch, Mapping):
+        raise TypeError("expected (x, y) or (x, y, sample_weight), got a dict; yield its arrays")
     if not isinstance(batch, (tuple, list)):
         return (batch,)
     if not 1 <= len(batch) <= 3:
@@ -211,6 +219,8 @@ def fit_feeds(
     share = 0 if validation_split is None else fraction("validation_split", validation_split)
     if not share:
         training = open_feed(reader, weights, *data)
+        if isinstance(training, SourceFeed):
+            training.require_repeatable()
         if validation_data is None:
             return training, None
         return training, _validation_feed(reader, weights, validation_data)
@@ -231,6 +241,8 @@ def _validation_feed(reader: Reader, weights: ClassWeights, data: Any) -> Feed:
     if isinstance(data, list) and reader.engine.code is None:
         is_set = _depth(data) <= axes + 2 and len(data) in (2, 3)
     if not is_set and is_source(data, None, axes):
-        return SourceFeed(reader, data, weights, "validation_data")
+        feed = SourceFeed(reader, data, weights, "validation_data")
+        feed.require_repeatable()
+        return feed
     with _located("validation_data"):
         return ArrayFeed(reader, reader.read_rows(*(_parts(data) if is_set else [data])), weights)

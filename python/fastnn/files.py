@@ -32,6 +32,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     target = os.path.realpath(path)  # write through a link rather than over it
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
+    if os.path.exists(target) and not os.path.isfile(target):  # a rename would replace a device
+        raise OSError(f"{os.fspath(path)!r} exists and is not a regular file")
     try:
         with open(temporary, "xb") as file:
             with suppress(FileNotFoundError):

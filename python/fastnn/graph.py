@@ -10,6 +10,8 @@ from .arguments import whole
 from .description import from_record, to_record
 from .layers import Dense, Layer, Residual
 
+# The core has the same limit on layers, but shared branches could grow to billions before it looks.
+MAX_LAYERS = 10_000
 MAX_NESTING = 32
 
 
@@ -43,6 +45,8 @@ class Graph:
             for side, (prefix, branch) in enumerate(branches):
                 for position, inner in enumerate(branch):
                     inputs[side] = self._add(inner, f"{prefix}.{position}", inputs[side], depth + 1)
+        if len(self.nodes) == MAX_LAYERS:
+            raise ValueError(f"a model has at most {MAX_LAYERS} layers, nested ones included")
         self.nodes.append(Node(layer, name, tuple(inputs)))
         return len(self.nodes)
 

@@ -28,9 +28,7 @@ class History(dict[str, list[float]]):
             from matplotlib import pyplot
             from matplotlib.ticker import MaxNLocator
         except ImportError as error:
-            raise ImportError(
-                "History.plot needs matplotlib: pip install 'fastnn-kernels[plot]'"
-            ) from error
+            raise ImportError("History.plot needs matplotlib: pip install matplotlib") from error
 
         names = [name for name in self if not name.startswith("val_")]
         size = (4 * len(names), 3.2)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import files, snapshot
-from .arguments import choice, require_cpu
+from .arguments import choice, require_cpu, whole
 from .arrays import Array
-from .ensemble import Ensemble
+from .ensemble import MAX_MEMBERS, Ensemble
 from .model import Model
 from .networks import MLP, AutoEncoder, Sequential
 
@@ -27,6 +27,7 @@ def load(path: files.Path, *, device: str = "cpu") -> Any:
         record, tensors = files.read(name)
         if record["kind"] != "Ensemble":
             return _model(record, tensors)
+        whole("the number of members", len(record["members"]), 1, MAX_MEMBERS)
         members = [
             _model(member, _under(f"{index}/", tensors))
             for index, member in enumerate(record["members"])

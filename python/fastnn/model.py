@@ -33,6 +33,9 @@ class Model:
     _kind: ClassVar[str] = "Sequential"  # the class that `load` gives back
     _engine: Engine
 
+    def __init__(self) -> None:
+        raise TypeError("Model is a base class; build a model with Sequential, MLP or AutoEncoder")
+
     @classmethod
     def _around(cls: type[_M], engine: Engine) -> _M:
         model = cls.__new__(cls)

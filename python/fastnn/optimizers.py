@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from numbers import Real
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from . import _native
 from .arguments import flag, fraction, is_sequence, non_negative, positive
 from .description import Description
-from .schedules import Schedule
+from .schedules import SCHEDULES, Schedule
 
 Slot: TypeAlias = Literal["weights", "first_moment", "second_moment"]
 
@@ -28,6 +29,10 @@ class Optimizer(Description):
     clip_value: float | None
 
     def _set_shared(self, lr: Any, weight_decay: Any, clip_norm: Any, clip_value: Any) -> None:
+        if type(lr) not in SCHEDULES and not isinstance(lr, Real):
+            raise TypeError(
+                f"lr must be a number, StepDecay, CosineDecay or ReduceOnPlateau, got {lr!r}"
+            )
         self._set(
             lr=lr if isinstance(lr, Schedule) else non_negative("lr", lr),
             weight_decay=non_negative("weight_decay", weight_decay),

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .arguments import float_type, real, whole, wholes
-from .arrays import Array
+from .arrays import Array, Columns
 from .description import from_record, to_record
 from .engine import Engine, State
 from .graph import Graph
@@ -68,7 +68,7 @@ def revive(record: Mapping[str, Any], tensors: Mapping[str, Array]) -> Engine:
         position=_position(**record["position"]),
         epochs=whole("epochs", record["epochs"], 0),
         frozen=whole("frozen", record["frozen"], 0, layers),
-        columns=None if record["columns"] is None else tuple(map(str, record["columns"])),
+        columns=None if record["columns"] is None else _columns(record["columns"], engine),
     )
     engine.network.steps = whole("steps", record["steps"], 0)
     engine.network.updates = whole("updates", record["updates"], 0)
@@ -89,6 +89,14 @@ def _optimizer(record: Mapping[str, Any]) -> Optimizer:
     if isinstance(options["lr"], Mapping):
         options["lr"] = from_record(options["lr"], SCHEDULES)
     return from_record({**record, "options": options}, OPTIMIZERS)
+
+
+def _columns(names: Any, engine: Engine) -> Columns:
+    if (len(names),) != engine.input_shape:
+        raise ValueError(
+            f"it has {len(names)} column names for samples of shape {engine.input_shape}"
+        )
+    return tuple(map(str, names))
 
 
 def _position(epoch: Any, reductions: Any, best: Any, waited: Any) -> Position:

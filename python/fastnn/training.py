@@ -38,7 +38,9 @@ def _next_state(reader: Reader, given: Any) -> tuple[State, Optimizer]:
     engine = reader.engine
     state = engine.state
     _require_aligned_targets(reader)
-    if 0 <= engine.last_trainable < engine.frozen_nodes:
+    if engine.last_trainable < 0:
+        raise ValueError("the model has no weights to train; add a layer such as Dense")
+    if engine.last_trainable < engine.frozen_nodes:
         raise ValueError("all weights are frozen; release some with freeze(until=position)")
     if given is not None and type(given) not in OPTIMIZERS:
         raise TypeError(
