@@ -7,7 +7,7 @@ SOURCES := pyproject.toml CMakeLists.txt \
   $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
 NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo test bench lint clean
+.PHONY: demo test bench lint tidy clean
 
 # DATA=folder trains on the Fashion-MNIST files in that folder.
 demo: .venv/with-demo
@@ -24,6 +24,12 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+# Warnings are the compiler's business (-w), and omp.h comes with the compiler, not with clang-tidy.
+tidy: .venv/with-lint
+	git ls-files 'csrc/*.cpp' ':!csrc/cuda' | xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" \
+	  $(BIN)/clang-tidy --quiet -p build/cp* \
+	  --extra-arg=-w --extra-arg=-idirafter"$$($(CXX) -print-file-name=include)"
 
 clean:
 	rm -rf .venv build
