@@ -24,30 +24,32 @@ _FOREIGN_STARTS = {
 }
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
     """Afterwards `path` holds the old content or the new, whatever fails.
 
     A new file gets the mode that the umask allows, and a replaced one keeps its own.
     """
-    target = os.path.realpath(path)  # write through a link rather than over it
-    folder = os.path.dirname(target)
+    name = os.fsdecode(path)
+    target = os.path.realpath(name) if os.path.islink(name) else name  # write through a link
+    folder = os.path.dirname(target) or os.curdir
     temporary = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
-    if os.path.exists(target) and not os.path.isfile(target):  # a rename would replace a device
-        raise OSError(f"{os.fspath(path)!r} exists and is not a regular file")
+    mode = os.stat(target).st_mode if os.path.exists(target) else None
+    if mode is not None and not stat.S_ISREG(mode):  # the rename would replace even a device
+        raise OSError(f"{name!r} exists and is not a regular file")
     try:
         with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-            file.write(content)
+            if mode is not None:
+                os.chmod(file.fileno(), stat.S_IMODE(mode))
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)
-    except OSError as error:
-        error.filename, error.filename2 = os.fspath(path), None
-        raise
-    finally:
+    except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)  # makes the rename itself durable
@@ -56,14 +58,24 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write(path: Path, record: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
+    """The header's length, the header, then each float array straight from its own memory.
+
+    Of safetensors' own writers, one copies all arrays twice, which takes longer than the disk
+    does, and the other cannot be given an open file and reports a full disk without an errno.
+    """
     import json
 
-    from safetensors.numpy import save
-
-    # safetensors reads an array's memory in order, whatever its strides.
-    in_order = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
     text = json.dumps({"version": FORMAT_VERSION, **record}, allow_nan=False)
-    write_atomically(path, save(in_order, {_METADATA_KEY: text}))
+    header: dict[str, Any] = {"__metadata__": {_METADATA_KEY: text}}
+    end = 0
+    for name, values in tensors.items():
+        dtype, span = f"F{8 * values.itemsize}", (end, end + values.nbytes)
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": span}
+        end += values.nbytes
+    encoded = json.dumps(header).encode()
+    encoded += b" " * (-len(encoded) % 8)  # aligns the arrays
+    arrays = (np.ascontiguousarray(values).data for values in tensors.values())
+    write_atomically(path, len(encoded).to_bytes(8, "little"), encoded, *arrays)
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:

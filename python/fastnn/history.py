@@ -15,7 +15,7 @@ class History(dict[str, list[float]]):
 
     Training scores are means over the epoch's steps; "val_" scores are measured after it. Under a
     schedule, "lr" is the rate of the epoch's last step. `kept_epoch` indexes the epoch whose
-    weights the model has: the last, unless early stopping went back.
+    weights the model has: -1 for the last, unless early stopping chose.
     """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
@@ -44,7 +44,9 @@ class History(dict[str, list[float]]):
             shown = curves["training"] + curves["validation"]
             if name in ("loss", "mae") and 0 < 30 * min(shown, default=0) < max(shown):
                 panel.set_yscale("log")
-            if curves["validation"]:
+            if self.kept_epoch >= 0:
+                panel.axvline(self.kept_epoch + 1, color="grey", linestyle=":", label="kept")
+            if len(panel.lines) > 1:
                 panel.legend(frameon=False)
             panel.set(xlabel="epoch", title=name)
             panel.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))

@@ -60,8 +60,9 @@ class Rescale(Layer):
         def brief(values: PerChannel) -> str:
             return f"{values:.6g}" if isinstance(values, float) else f"<{len(values)} channels>"
 
+        offset = f", offset={brief(self.offset)}" if self.offset else ""
         ending = ", to_targets=True" if self.to_targets else ""
-        return f"Rescale({brief(self.scale)}, offset={brief(self.offset)}{ending})"
+        return f"Rescale({brief(self.scale)}{offset}{ending})"
 
 
 def _per_channel(name: str, values: Any) -> PerChannel:
