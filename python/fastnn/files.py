@@ -10,12 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .arguments import choice
 from .arrays import Array
 
 Path: TypeAlias = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "fastnn"
+_DTYPES = {"F32": np.float32, "F64": np.float64}
 _FOREIGN_STARTS = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which could run code",
     (b"PK\x03\x04",): "a zip archive, such as PyTorch, Keras and np.savez write",
@@ -79,27 +81,42 @@ def write(path: Path, record: Mapping[str, Any], tensors: Mapping[str, Array]) -
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The record, and the arrays as views of the mapped file, so that they are never held twice."""
     import json
+    import mmap
 
+    with open(path, "rb") as file:
+        _require_safetensors(path, file.read(16))
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    text = (header.pop("__metadata__", None) or {}).get(_METADATA_KEY)
+    if text is None:
+        raise ValueError(
+            "it is a safetensors file without a fastnn network. Build the model, then pass the "
+            "arrays of safetensors.numpy.load_file to set_weights"
+        )
+    record = json.loads(text)
+    if record["version"] != FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {record['version']!r}, and this fastnn reads version "
+            f"{FORMAT_VERSION}. A newer file needs a newer fastnn"
+        )
+
+    def view(name: str, entry: Mapping[str, Any]) -> Array:
+        dtype = _DTYPES[choice(f"the dtype of {name!r}", entry["dtype"], _DTYPES)]
+        return np.ndarray(entry["shape"], dtype, content, start + entry["data_offsets"][0])
+
+    return record, {name: view(name, entry) for name, entry in header.items()}
+
+
+def _require_safetensors(path: Path, start: bytes) -> None:
+    """The library checks the header, and that the arrays fill the rest of the file exactly."""
     from safetensors import SafetensorError, safe_open
 
-    with open(path, "rb") as raw:
-        start = raw.read(16)
     try:
-        with safe_open(os.fspath(path), framework="np") as file:
-            text = (file.metadata() or {}).get(_METADATA_KEY)
-            if text is None:
-                raise ValueError(
-                    "it is a safetensors file without a fastnn network. Build the model, then "
-                    "pass the arrays of safetensors.numpy.load_file to set_weights"
-                )
-            record = json.loads(text)
-            if record["version"] != FORMAT_VERSION:
-                raise ValueError(
-                    f"it has format version {record['version']!r}, and this fastnn reads version "
-                    f"{FORMAT_VERSION}. A newer file needs a newer fastnn"
-                )
-            return record, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        with safe_open(os.fsdecode(path), framework="np"):
+            return
     except SafetensorError as error:
         for starts, kind in _FOREIGN_STARTS.items():
             if start.startswith(starts) and start[8:9] != b"{":

@@ -131,6 +131,12 @@ def test_saving_replaces_nothing_but_a_regular_file(path):
     assert path.is_fifo()
 
 
+def test_a_loaded_model_does_not_depend_on_its_file(path):
+    loaded = through_a_file(mlp(), path)
+    path.write_bytes(b"")
+    assert_same_future(loaded, mlp())
+
+
 def test_a_missing_file_or_folder_is_named(path):
     with pytest.raises(FileNotFoundError, match=path.name):
         fnn.load(path)
@@ -181,6 +187,7 @@ def test_bare_weights_are_told_the_way_in(path):
         (lambda record, _: record["nodes"][0]["options"].update(units=10**7), "has shape"),
         (lambda _, arrays: arrays.pop("first_moment/0.bias"), "first_moment/0.bias.* missing"),
         (lambda _, arrays: arrays.update(extra=np.ones(1)), "'extra'.* belong to no layer"),
+        (lambda _, arrays: arrays.update(extra=np.ones(1, int)), "dtype of 'extra' must be"),
         (lambda _, arrays: arrays["2.bias"].fill(np.nan), "'2.bias' as float32 must be finite"),
         (lambda _, arrays: arrays["second_moment/2.bias"].fill(-1), "not negative"),
     ],
