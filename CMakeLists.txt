@@ -26,7 +26,7 @@ add_library(fastnn SHARED ${portable_sources})
 target_compile_options(fastnn PRIVATE $<$<CONFIG:Release>:-O2 -ftree-vectorize>)
 target_link_options(fastnn PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 find_package(OpenMP REQUIRED)
-target_link_libraries(fastnn PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(fastnn PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 # The routines are compiled once for each instruction set, each into a namespace of its own.
 file(GLOB routine_sources CONFIGURE_DEPENDS csrc/cpu/routines/*.cpp)

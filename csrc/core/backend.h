@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 
 #include "core/array.h"
@@ -76,11 +78,15 @@ struct Matmul {
   Index c_gap = 0;  // after each row of C, which is otherwise contiguous
 };
 
+class PlanCache;
+
 class Backend {
  public:
   virtual ~Backend() = default;
   /// Zeroed memory.
   virtual Buffer allocate(size_t bytes) = 0;
+  /// Zeroes memory that a caller gave for a result.
+  virtual void clear(void* memory, size_t bytes) { std::memset(memory, 0, bytes); }
   virtual int threads() = 0;
   virtual std::unique_ptr<Plan> plan(Program program, int threads) = 0;
 
@@ -92,6 +98,12 @@ class Backend {
   virtual void matmul(const Matmul& product) = 0;
   /// relu(x), or its gradient if there is a dy.
   virtual void relu(Dtype dtype, const void* x, const void* dy, void* out, Index size) = 0;
+
+ private:
+  friend class Operator;
+  // All operators of one backend share their plans and arenas.
+  std::once_flag operators_began_;
+  std::shared_ptr<PlanCache> operator_plans_;
 };
 
 Backend& cpu_backend();

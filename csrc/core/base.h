@@ -5,7 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#ifdef __CUDACC__
+#define FASTNN_INLINE __host__ __device__ __forceinline__
+#else
 #define FASTNN_INLINE inline __attribute__((always_inline))
+#endif
 
 namespace fastnn {
 

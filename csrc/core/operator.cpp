@@ -1,7 +1,5 @@
 #include "core/operator.h"
 
-#include <cstring>
-
 namespace fastnn {
 namespace {
 
@@ -19,6 +17,8 @@ Operator::Operator(const Node& node, const Shape& input_shape, Dtype dtype, Back
               std::holds_alternative<layer::MaxPool>(kind) ||
               std::holds_alternative<layer::AvgPool>(kind),
           node.kind, " is not available as an operator");
+  std::call_once(backend.operators_began_,
+                 [&] { backend.operator_plans_ = std::make_shared<PlanCache>(); });
 }
 
 void Operator::forward(Index rows, const void* x, std::array<const void*, 2> parameters, void* y,
@@ -35,7 +35,7 @@ void Operator::backward(Index rows, const void* dy, const void* x, const void* w
                         std::array<void*, 2> gradients, const Gaps& gaps) const {
   if (rows == 0) {
     for (size_t i = 0; i < graph_.parameters.size(); ++i) {
-      std::memset(gradients[i], 0, graph_.parameters[i].matrices.size() * size_of(graph_.dtype));
+      backend_.clear(gradients[i], graph_.parameters[i].matrices.size() * size_of(graph_.dtype));
     }
     return;
   }
@@ -50,8 +50,6 @@ void Operator::backward(Index rows, const void* dy, const void* x, const void* w
 }
 
 void Operator::launch(Purpose purpose, Index rows, const Gaps& gaps, Run& run) const {
-  // Never destroyed: a daemon thread may still be inside a call when the process exits.
-  static auto* const plans = new PlanCache;
   const Request request{.purpose = purpose,
                         .rows = rows,
                         .threads = backend_.threads(),
@@ -60,7 +58,7 @@ void Operator::launch(Purpose purpose, Index rows, const Gaps& gaps, Run& run) c
                         .owner = id_,
                         .gaps = gaps};
   run.end = rows;
-  PlanCache::Lease(*plans, backend_, graph_, places_, request).run(run);
+  PlanCache::Lease(*backend_.operator_plans_, backend_, graph_, places_, request).run(run);
 }
 
 }  // namespace fastnn
