@@ -2,7 +2,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings/arrays.h"
-#include "core/backend.h"
+#include "core/model_file.h"
+#include "core/network.h"
 #include "cpu/dispatch.h"
 #include "cpu/threads.h"
 
@@ -28,6 +29,9 @@ PYBIND11_MODULE(_native, module) {
     fill_permutation(order.mutable_data(), count, Key(seed, Stream::Order).at(stream));
     return order;
   }, py::arg("count"), py::arg("seed"), py::arg("stream"));
+  module.def("write_model_file", [](const std::vector<Node>& nodes, Network& network) {
+    return py::bytes(bindings::without_gil([&] { return write_model_file(nodes, network); }));
+  }, py::arg("nodes"), py::arg("network"));
   module.def("set_num_threads", &cpu::set_thread_count);
   module.def("get_num_threads", &cpu::thread_count);
   module.def("limit_own_threads", [](int count) { cpu::limit_own_threads(count); });

@@ -10,8 +10,6 @@
 namespace fastnn {
 namespace {
 
-constexpr size_t kMaxNodes = 10'000;
-
 Start read_start(const Node& node, Index fan_in, Index fan_out) {
   const std::string& init = node.word("init");
   if (init == "zeros") return {};

@@ -65,6 +65,8 @@ struct Parameter {
   bool trainable = true;
 };
 
+constexpr size_t kMaxNodes = 10'000;
+
 struct Graph {
   Graph(const std::vector<Node>& nodes, const Shape& input_shape, Dtype dtype);
 

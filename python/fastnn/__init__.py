@@ -2,6 +2,7 @@
 
 from . import ops
 from .callbacks import Callback, Checkpoint, EarlyStopping
+from .embedding import get_cmake_dir, get_include
 from .ensemble import Ensemble
 from .history import History
 from .layers import (
@@ -105,6 +106,8 @@ __all__ = [
     "Tanh",
     "Upsample",
     "config",
+    "get_cmake_dir",
+    "get_include",
     "get_num_threads",
     "load",
     "ops",

@@ -206,6 +206,9 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any], /) -> _Array:
 def permutation(count: int, seed: int, stream: int) -> NDArray[np.int64]:
     """A shuffle of range(count) that depends on the arguments alone (each below 2**64)."""
 
+def write_model_file(nodes: Sequence[Node], network: Network) -> bytes:
+    """The .fnn file of a network, given the nodes that it was made from."""
+
 def set_num_threads(count: int) -> None: ...
 def get_num_threads() -> int: ...
 def limit_own_threads(count: int) -> None:

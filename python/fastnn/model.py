@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from . import arguments, feeds, files, probabilities, snapshot, training
+from . import arguments, embedding, feeds, files, probabilities, snapshot, training
 from .arrays import Array, Columns, Shape
 from .callbacks import Callback
 from .engine import Engine, State
@@ -289,6 +289,13 @@ class Model:
         A loss function is code, and is left out: pass it again after loading.
         """
         files.write(path, *self._capture())
+
+    def export(self, path: files.Path) -> None:
+        """Write a .fnn file, atomically, from which the C library gives `predict` and `jacobian`.
+
+        It holds the layers, their scaling and the weights, but nothing that training needs.
+        """
+        embedding.export(self._engine, path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_engine": (*self._capture(), self._engine.state.loss)}
