@@ -3,11 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-SOURCES := pyproject.toml CMakeLists.txt \
+SOURCES := pyproject.toml CMakeLists.txt $(wildcard cmake/*) \
   $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
 NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo test bench lint tidy clean
+.PHONY: demo test test-embed bench lint tidy clean
 
 # DATA=folder trains on the Fashion-MNIST files in that folder.
 demo: .venv/with-demo
@@ -15,6 +15,10 @@ demo: .venv/with-demo
 
 test: .venv/with-test
 	$(BIN)/python -m pytest $(ARGS)
+
+# Needs a C and a Fortran compiler, and pkg-config.
+test-embed: .venv/with-embed
+	$(BIN)/python -m pytest tests/embed $(ARGS)
 
 bench: .venv/with-plot
 	$(BIN)/python -m benchmarks $(ARGS)
