@@ -119,6 +119,32 @@ class DeadUnits(Probe):
         return {library: Entry({"dead units": dead}), "live units": Entry({"fit": live})}
 
 
+@dataclass(frozen=True)
+class ThroughC(Probe):
+    """A kernel through the C API, against the same kernel from Python. They take turns."""
+
+    tolerance = Task.tolerance
+    task: Task
+
+    @property
+    def flops(self) -> int:
+        return self.task.flops
+
+    def measure(self, library: str, repeats: int) -> dict[str, Entry]:
+        with Worker() as python, Worker() as c:
+            sides = {"fastnn from Python": (python, library), library: (c, "c_api")}
+            entries, turns = {}, {name: [] for name in sides}
+            for name, (worker, interface) in sides.items():
+                ((form, result),) = worker.call(timing.prepare, interface, self.task).items()
+                entries[name] = Entry({form: 0.0}, result)
+            for _ in range(2 * repeats + 1):
+                for name, (worker, _) in sides.items():
+                    form = entries[name].form
+                    turns[name].append(median(worker.call(timing.sample, form, 0.04)))
+                    entries[name].forms[form] = median(turns[name])
+        return entries
+
+
 def _memory(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 

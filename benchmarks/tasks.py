@@ -67,6 +67,10 @@ class Predict(NetworkTask):
         return self.batch * self.network.flops()
 
 
+class PredictFromC(Predict):
+    """One row, which fastnn takes through its C API from an exported file."""
+
+
 class Convolve(Predict):
     """A network of one convolution, which fastnn runs as `ops.conv2d`."""
 

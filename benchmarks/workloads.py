@@ -23,7 +23,7 @@ class Workload:
 
 
 def catalogue() -> list[Workload]:
-    return [*_networks(), *_convolutions(), *_array_kernels(), *_features(), *_process()]
+    return [*_networks(), *_convolutions(), *_array_kernels(), *_features(), *_c_api(), *_process()]
 
 
 def _training(recipe: Recipe, steps: int | None = None) -> tasks.Train:
@@ -100,6 +100,16 @@ def _features() -> Iterator[Workload]:
     for label, size in (("small", features.SMALL), ("large", features.LARGE)):
         for name, task in features.tasks_at(size).items():
             yield Workload(f"features-{label}", name, task, ("torch",))
+
+
+def _c_api() -> Iterator[Workload]:
+    for name, (network, _, _) in (STANDARD | ODD).items():
+        if network.is_dense and network.flops() < 1e6:
+            yield Workload("c-predict-1", name, tasks.PredictFromC(network, 1), ("onnxruntime",))
+    for kernel in (*_convolutions(), *_array_kernels()):
+        name = f"{kernel.group.partition('-')[0]}-{kernel.name}"
+        name += "-backward" * (kernel.group == "conv-backward")
+        yield Workload("c-kernels", name, probes.ThroughC(kernel.task), ())
 
 
 def _process() -> Iterator[Workload]:

@@ -7,7 +7,7 @@ from typing import Any
 import fastnn as fnn
 from benchmarks import tasks
 from benchmarks.description import Array, Network, Spec
-from benchmarks.libraries import CACHE, Form, Forms, call_form, row_order, training_form
+from benchmarks.libraries import CACHE, Form, Forms, adapter, call_form, row_order, training_form
 
 
 @singledispatch
@@ -70,6 +70,11 @@ def _convolve_backward(task: tasks.ConvolveBackward) -> Forms:
 @forms.register
 def _predict(task: tasks.Predict) -> Forms:
     return {"predict": lambda: call_form(partial(build_model(task.network).predict, task.inputs()))}
+
+
+@forms.register
+def _predict_from_c(task: tasks.PredictFromC) -> Forms:
+    return adapter("c_api").forms(task)
 
 
 @forms.register
