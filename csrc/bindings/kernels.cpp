@@ -51,18 +51,26 @@ bool lie_apart(const py::array& a, const py::array& b) {
   return first.end <= second.begin || second.end <= first.begin || !a.size() || !b.size();
 }
 
-/// Fills in one operand, broadcasting its leading axes into `leading`. False if they do not fit.
-bool read_operand(const py::array& array, Dtype dtype, Shape& leading, Matmul::Operand& operand) {
+/// In elements. An axis of one entry may have any stride in NumPy, and gets `if_single` here.
+Index stride_of(const py::array& array, Index axis, Dtype dtype, Index if_single) {
+  return array.shape()[axis] == 1 ? if_single : array.strides()[axis] / size_of(dtype);
+}
+
+FASTNN_INLINE Matmul::Operand operand_of(const py::array& array, Dtype dtype) {
   const Index rank = array.ndim();
-  const auto stride = [&](Index axis, Index if_single) {
-    return array.shape()[axis] == 1 ? if_single : array.strides()[axis] / size_of(dtype);
-  };
-  operand = {array.data(), stride(rank - 2, 1), stride(rank - 1, 1), Shape(leading.size())};
-  for (Index axis = 0; axis < rank - 2; ++axis) {
-    const Index at = std::ssize(leading) - (rank - 2) + axis, size = array.shape(axis);
+  return {
+      array.data(), stride_of(array, rank - 2, dtype, 1), stride_of(array, rank - 1, dtype, 1), {}};
+}
+
+/// Broadcasts an operand's leading axes into those of the product. False if they do not fit.
+bool broadcast(const py::array& array, Dtype dtype, Shape& leading, Shape& strides) {
+  const Index count = array.ndim() - 2;
+  strides.resize(leading.size());
+  for (Index axis = 0; axis < count; ++axis) {
+    const Index at = std::ssize(leading) - count + axis, size = array.shape(axis);
     if (leading[at] != 1 && size != 1 && leading[at] != size) return false;
     if (size != 1) leading[at] = size;
-    operand.leading_strides[at] = stride(axis, 0);
+    strides[at] = stride_of(array, axis, dtype, 0);
   }
   return true;
 }
@@ -74,12 +82,23 @@ py::object matmul(py::handle left, py::handle right, py::handle addend, py::hand
   if (!dtype || float_dtype(*b) != dtype || a->ndim() < 2 || b->ndim() < 2) return py::none();
   const auto m_k = shape_of(*a).last<2>(), k_n = shape_of(*b).last<2>();
   const Optional bias = addend.is_none() ? Optional{} : plain_array(addend, *dtype, k_n.last(1));
+  if (m_k[1] != k_n[0] || !(bias || addend.is_none())) return py::none();
+  Matmul product{*dtype,
+                 {},
+                 m_k[0],
+                 m_k[1],
+                 k_n[1],
+                 operand_of(*a, *dtype),
+                 operand_of(*b, *dtype),
+                 bias ? bias->data() : nullptr,
+                 nullptr};
   const size_t rank = greater(a->ndim(), b->ndim());
-  Matmul product{*dtype, Shape(rank - 2, 1), m_k[0], m_k[1], k_n[1], {}, {}, nullptr, nullptr};
-  if (m_k[1] != k_n[0] || !(bias || addend.is_none()) ||
-      !read_operand(*a, *dtype, product.leading, product.a) ||
-      !read_operand(*b, *dtype, product.leading, product.b)) {
-    return py::none();
+  if (rank > 2) {
+    product.leading.assign(rank - 2, 1);
+    if (!broadcast(*a, *dtype, product.leading, product.a.leading_strides) ||
+        !broadcast(*b, *dtype, product.leading, product.b.leading_strides)) {
+      return py::none();
+    }
   }
 
   std::array<Index, kMostAxes> shape;
@@ -91,7 +110,6 @@ py::object matmul(py::handle left, py::handle right, py::handle addend, py::hand
   if (!out.is_none() &&
       !(lie_apart(*c, *a) && lie_apart(*c, *b) && (!bias || lie_apart(*c, *bias))))
     return py::none();
-  product.bias = bias ? bias->data() : nullptr;
   product.c = c->mutable_data();
   run_kernel(static_cast<double>(c->size()) * static_cast<double>(product.depth) / 4,
              [&] { cpu_backend().matmul(product); });
