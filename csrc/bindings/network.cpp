@@ -169,7 +169,9 @@ void bind_descriptions(py::module_& module) {
       .def_readwrite("weight_decay", &UpdateRule::weight_decay)
       .def_readwrite("decoupled", &UpdateRule::decoupled)
       .def_readwrite("clip_norm", &UpdateRule::clip_norm)
-      .def_readwrite("clip_value", &UpdateRule::clip_value);
+      .def_readwrite("clip_value", &UpdateRule::clip_value)
+      .def_readwrite("spares_biases", &UpdateRule::spares_biases)
+      .def_readwrite("early_eps", &UpdateRule::early_eps);
   py::class_<HeldDataset>(module, "Dataset")
       .def(py::init<py::array, std::optional<py::array>, std::optional<py::array>,
                     std::optional<Order>, std::optional<py::function>>(),

@@ -51,7 +51,7 @@ Id Draft::parameter(int layer, size_t which) {
 
 Sink Draft::sink(int layer, size_t which) {
   const Range place = places[graph.layers[layer].parameters[which]];
-  Sink sink;
+  Sink sink{.bias = which == 1};
   if (standalone()) {
     sink.gradient = program.add({Home::Single, place.size()});
   } else {

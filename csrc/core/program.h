@@ -40,6 +40,7 @@ enum class Source : std::uint8_t { Input, Target, SampleWeight };
 /// Where a finished gradient goes: into `gradient` if there is one, else straight into the update.
 struct Sink {
   Id weights = kNone, gradient = kNone;
+  bool bias = false;  // is updated with StepConstants::for_bias()
 };
 
 /// What an operation does to its result before storing it.

@@ -43,10 +43,12 @@ formula::StepConstants UpdateRule::constants(double rate, Index count) const {
       .decay = decoupled ? 0 : weight_decay,
       .shrink = decoupled ? 1 - rate * weight_decay : 1,
       .nesterov = nesterov};
+  c.bias_decay = spares_biases ? 0 : c.decay;
   if (kind == "adam") {
     c.formula = formula::Adam::kPosition;
     c.rate /= 1 - std::pow(momentum, count);
     c.second_correction = 1 / std::sqrt(1 - std::pow(beta2, count));
+    if (early_eps) c.eps *= c.second_correction;
   }
   return c;
 }

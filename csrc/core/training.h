@@ -36,6 +36,8 @@ struct UpdateRule {
   double momentum = 0, beta2 = 0.999, eps = 1e-8, weight_decay = 0;
   bool nesterov = false, decoupled = false;
   double clip_norm = 0, clip_value = 0;  // 0 for none
+  // scikit-learn's variants: no decay in biases, and Adam's eps added before the bias correction.
+  bool spares_biases = false, early_eps = false;
 
   bool clips() const { return clip_norm > 0 || clip_value > 0; }
   int moments() const { return kind == "adam" ? 2 : momentum != 0 ? 1 : 0; }

@@ -63,17 +63,17 @@ struct Task {
 
   /// Hands over `size` elements of a finished gradient, from `offset` in its packed parameter.
   void deliver(const Sink& sink, Index offset, const T* gradient, Index size) const {
-    if (sink.gradient == kNone) return update(sink.weights, offset, gradient, size);
+    if (sink.gradient == kNone) return update(sink, offset, gradient, size);
     simd.copy({1, size}, {gradient, 0}, (*this)[sink.gradient].from(0, offset), {});
   }
 
-  void update(Id weights, Index offset, const T* gradient, Index size) const {
+  void update(const Sink& sink, Index offset, const T* gradient, Index size) const {
     const auto moment = [&](size_t i) {
       T* const flat = reinterpret_cast<T*>(step.run.moments[i]);
-      return flat ? flat + step.addresses[weights].offset + offset : nullptr;
+      return flat ? flat + step.addresses[sink.weights].offset + offset : nullptr;
     };
-    if (!simd.update(step.constants,
-                     {size, gradient, (*this)[weights].data + offset, moment(0), moment(1)})) {
+    if (!simd.update(sink.bias ? step.constants.for_bias() : step.constants,
+                     {size, gradient, (*this)[sink.weights].data + offset, moment(0), moment(1)})) {
       step.run.diverged = true;
     }
   }

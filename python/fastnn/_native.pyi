@@ -60,7 +60,7 @@ class Parameter:
 class Objective:
     """What a pass measures. Construct it empty and set the fields that differ from the defaults."""
 
-    loss: str  # "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy" or "custom"
+    loss: str  # "mse", "mae", "huber", "poisson", "cross_entropy", "binary_cross_entropy", "custom"
     output: int  # the value that the loss sees; both cross-entropies take logits
     labels: bool  # targets are class numbers, one for each vector of logits
     delta: float  # of "huber"
@@ -86,6 +86,8 @@ class UpdateRule:
     decoupled: bool  # decay the weights as AdamW does
     clip_norm: float  # bound on the whole gradient's L2 norm; 0 for none
     clip_value: float  # bound on each element, applied after clip_norm; 0 for none
+    spares_biases: bool  # weight_decay, unless decoupled, leaves the biases alone
+    early_eps: bool  # Adam adds eps to sqrt(v) before the bias correction, as scikit-learn does
     def __init__(self) -> None: ...
 
 class Dataset:

@@ -56,6 +56,16 @@ struct BinaryCrossEntropy {
   }
 };
 
-using ElementLosses = Choice<SquaredError, AbsoluteError, Huber, BinaryCrossEntropy>;
+/// The negative log-likelihood of a count at the rate e^y, less the terms without y.
+struct Poisson {
+  static constexpr const char* kName = "poisson";
+  template <class V, class T>
+  FASTNN_INLINE static LossTerm<V> term(V y, V target, const LossOptions<T>&) {
+    const V small = exp(-abs(y)), rate = select(y > 0, 1 / small, small);
+    return {rate - target * y, rate - target};
+  }
+};
+
+using ElementLosses = Choice<SquaredError, AbsoluteError, Huber, BinaryCrossEntropy, Poisson>;
 
 }  // namespace fastnn::formula

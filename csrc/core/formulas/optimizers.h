@@ -13,6 +13,13 @@ struct StepConstants {
   double decay = 0;              // share of the weight that joins the gradient
   double shrink = 1;             // decoupled decay
   bool nesterov = false;
+  double bias_decay = 0;  // stands in for `decay` in a bias
+
+  FASTNN_INLINE StepConstants for_bias() const {
+    StepConstants c = *this;
+    c.decay = bias_decay;
+    return c;
+  }
 };
 
 template <class V>

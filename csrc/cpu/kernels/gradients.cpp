@@ -127,7 +127,7 @@ void lower(Builder& builder, const op::Update& op) {
     for (const auto& [sink, elements] : std::span(parts).subspan(mine.begin, mine.size())) {
       const std::span gradient(task[sink.gradient].data + elements.begin, elements.size());
       for (T& value : gradient) value = std::min(std::max(value * scale, -limit), limit);
-      task.update(sink.weights, elements.begin, gradient.data(), elements.size());
+      task.update(sink, elements.begin, gradient.data(), elements.size());
     }
   });
 }
