@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <optional>
 
@@ -135,6 +136,37 @@ void train(Network& network, const HeldDataset& held, const Objective& objective
       [&] { network.train(data, objective, rule, rates, batch_size, frozen, scores, poll); });
 }
 
+void backward(Network& network, const HeldDataset& held, const Objective& objective, int frozen,
+              Index rows_before, Scores& scores, const py::array& gradient) {
+  const Dataset data = held.open(network.graph(), objective);
+  void* const flat = writable_data(gradient, network.graph().dtype, network.flat_size());
+  without_gil([&] { network.backward(data, objective, frozen, rows_before, scores, flat); });
+}
+
+void update(Network& network, const UpdateRule& rule, double rate, int frozen, int last,
+            const py::array& gradient) {
+  void* const flat = writable_data(gradient, network.graph().dtype, network.flat_size());
+  without_gil([&] { network.update(rule, rate, frozen, last, flat); });
+}
+
+using ChannelState = std::array<double, sizeof(Scores::Channel) / sizeof(double)>;
+using ScoresState = std::tuple<Index, double, double, double, std::vector<ChannelState>>;
+
+ScoresState state_of(const Scores& scores) {
+  std::vector<ChannelState> channels;
+  for (const auto& channel : scores.channels)
+    channels.push_back(std::bit_cast<ChannelState>(channel));
+  return {scores.rows, scores.loss_sum, scores.correct, scores.judged, channels};
+}
+
+Scores scores_from(const ScoresState& state) {
+  const auto& [rows, loss_sum, correct, judged, channels] = state;
+  Scores scores{rows, loss_sum, correct, judged, {}};
+  for (const auto& channel : channels)
+    scores.channels.push_back(std::bit_cast<Scores::Channel>(channel));
+  return scores;
+}
+
 void bind_descriptions(py::module_& module) {
   py::class_<Node>(module, "Node")
       .def(py::init<std::string, std::string, std::vector<int>,
@@ -179,6 +211,8 @@ void bind_descriptions(py::module_& module) {
            "loss"_a = py::none());
   py::class_<Scores>(module, "Scores")
       .def(py::init<>())
+      .def(py::pickle(&state_of, &scores_from))
+      .def("add", &Scores::add, "other"_a)
       .def_readonly("rows", &Scores::rows)
       .def_property_readonly("loss", &Scores::loss)
       .def_property_readonly("accuracy", &Scores::accuracy)
@@ -222,6 +256,10 @@ void bind_network(py::module_& module) {
       .def("gradients", &gradients, "data"_a, "objective"_a, "frozen"_a)
       .def("train", &train, "data"_a, "objective"_a, "rule"_a, "rates"_a, "batch_size"_a,
            "frozen"_a, "scores"_a, "progress"_a = py::none())
+      .def_property_readonly("flat_size", &Network::flat_size)
+      .def("backward", &backward, "data"_a, "objective"_a, "frozen"_a, "rows_before"_a, "scores"_a,
+           "gradient"_a)
+      .def("update", &update, "rule"_a, "rate"_a, "frozen"_a, "last"_a, "gradient"_a)
       .def("describe_plan", &Network::describe_plan, "batch_size"_a, "training"_a, "threads"_a);
 }
 

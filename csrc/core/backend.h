@@ -44,6 +44,7 @@ struct Run {
   std::array<std::byte*, 2> moments{};
   Key key{0, Stream::Steps};
   Index steps_before = 0, updates_before = 0;
+  Index rows_before = 0;  // of the batch, in other processes; random numbers count on from them
   std::atomic<bool> diverged = false;
 
   void bind(Home home, const void* memory) {

@@ -94,6 +94,16 @@ void write_jacobian(Draft& draft) {
   draft.program.tensors[dx].stride *= draft.graph.size(draft.request.last);
 }
 
+void write_update(Draft& draft) {
+  for (int layer = draft.request.frozen; layer < draft.request.last; ++layer) {
+    const auto& parameters = draft.graph.layers[layer].parameters;
+    for (size_t which = 0; which < parameters.size(); ++which) {
+      if (draft.graph.parameters[parameters[which]].trainable) draft.sink(layer, which);
+    }
+  }
+  draft.emit(op::Update{draft.sinks});
+}
+
 void write_operator_backward(Draft& draft) {
   deliver(draft, write_backward(draft, callers_gradient(draft)), Home::InputGradient);
   for (size_t i = 0; i < draft.sinks.size(); ++i) {
@@ -115,7 +125,7 @@ Index most_inference_rows(const Graph& graph) {
 
 Program compile(const Graph& graph, const std::vector<Range>& places, const Request& request) {
   Draft draft(graph, places, request);
-  if (!draft.is(Purpose::Check)) write_forward(draft);
+  if (!draft.is(Purpose::Check) && !draft.is(Purpose::Update)) write_forward(draft);
   switch (request.purpose) {
     case Purpose::Predict:
     case Purpose::OperatorForward:
@@ -138,6 +148,9 @@ Program compile(const Graph& graph, const std::vector<Range>& places, const Requ
     case Purpose::Train:
       write_backward(draft, write_objective(draft));
       if (request.clips) draft.emit(op::Update{draft.sinks});
+      break;
+    case Purpose::Update:
+      write_update(draft);
       break;
     case Purpose::OperatorBackward:
       write_operator_backward(draft);

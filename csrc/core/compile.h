@@ -12,6 +12,7 @@ enum class Purpose : std::uint8_t {
   Evaluate,
   Gradients,
   Train,
+  Update,           // applies a gradient that a training step left unapplied
   OperatorForward,  // these two take plain weights from the caller
   OperatorBackward,
 };
@@ -34,6 +35,7 @@ struct Request {
   Objective objective = {};
   std::uint64_t owner = 0;  // tells apart the graphs that share a cache
   Gaps gaps = {};
+  bool defers_update = false;  // a training step ends with its gradient
 
   bool operator==(const Request&) const = default;
 };

@@ -56,7 +56,7 @@ Sink Draft::sink(int layer, size_t which) {
     sink.gradient = program.add({Home::Single, place.size()});
   } else {
     sink.weights = parameter(layer, which);
-    if (is(Purpose::Gradients) || request.clips) {
+    if (is(Purpose::Gradients) || is(Purpose::Update) || request.clips || request.defers_update) {
       sink.gradient = program.add({Home::Gradients, place.size(), 0, place.begin});
     }
   }

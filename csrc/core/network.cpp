@@ -284,6 +284,19 @@ double Network::gradients(const Dataset& data, const Objective& objective, int f
   return scores.loss();
 }
 
+void Network::bind(Run& run, const UpdateRule& rule) {
+  run.rule = &rule;
+  if (rule.moments() > 0) run.moments[0] = state_.flat(Slot::FirstMoment);
+  if (rule.moments() > 1) run.moments[1] = state_.flat(Slot::SecondMoment);
+}
+
+void Network::require_finite(const Run& run) const {
+  if (!run.diverged) return;
+  throw Diverged(join("training diverged in step ", state_.steps + 1,
+                      ": the loss or an update is not finite. The weights are still finite; "
+                      "lower the learning rate, scale the data or clip the gradient"));
+}
+
 void Network::train(const Dataset& data, const Objective& objective, const UpdateRule& rule,
                     std::span<const double> rates, Index batch_size, int frozen, Scores& scores,
                     const Poll& poll) {
@@ -296,7 +309,6 @@ void Network::train(const Dataset& data, const Objective& objective, const Updat
   request.clips = rule.clips();
   Run run;
   bind(run, data, objective, scores);
-  run.rule = &rule;
 
   // A short last batch gets a plan of its own, so a step depends on nothing but its rows.
   Index done = 0;
@@ -306,20 +318,61 @@ void Network::train(const Dataset& data, const Objective& objective, const Updat
     const auto plan = lease(request);
     pass(run, end, rows, poll, done, [&] {
       const std::unique_lock lock(mutex());
-      if (rule.moments() > 0) run.moments[0] = state_.flat(Slot::FirstMoment);
-      if (rule.moments() > 1) run.moments[1] = state_.flat(Slot::SecondMoment);
+      bind(run, rule);
       if (request.clips) run.bind(Home::Gradients, state_.flat(Slot::Gradient));
       run.rates = rates.size() == 1 ? rates : rates.subspan(done);
       ++state_.version;
       const Index batches = advance(plan, request, data, run);
       state_.steps += batches;
       state_.updates += batches;
-      if (!run.diverged) return batches;
-      throw Diverged(join("training diverged in step ", state_.steps + 1,
-                          ": the loss or an update is not finite. The weights are still finite; "
-                          "lower the learning rate, scale the data or clip the gradient"));
+      require_finite(run);
+      return batches;
     });
   }
+}
+
+void Network::backward(const Dataset& data, const Objective& objective, int frozen,
+                       Index rows_before, Scores& scores, void* flat_gradient) {
+  Request request = request_for(Purpose::Train, data, objective);
+  require(data.visits > 0, "x has no rows");
+  request.rows = data.visits;
+  request.frozen = frozen;
+  request.defers_update = true;
+  const auto plan = lease(request);
+  Run run;
+  bind(run, data, objective, scores);
+  run.bind(Home::Gradients, flat_gradient);
+  run.end = data.visits;
+  run.rows_before = rows_before;
+
+  const std::unique_lock lock(mutex());
+  ++state_.version;  // running statistics move
+  advance(plan, request, data, run);
+  require_finite(run);
+}
+
+void Network::update(const UpdateRule& rule, double rate, int frozen, int last,
+                     void* flat_gradient) {
+  require(frozen >= 0 && last <= graph_.output(), "the network has no layers ", frozen, " to ",
+          last);
+  const auto plan = lease({.purpose = Purpose::Update,
+                           .rows = 1,
+                           .threads = backend_.threads(),
+                           .last = last,
+                           .frozen = frozen});
+  Run run;
+  run.bind(Home::Gradients, flat_gradient);
+  run.end = 1;
+  run.rates = {&rate, 1};
+
+  const std::unique_lock lock(mutex());
+  ++state_.version;
+  bind(run);
+  bind(run, rule);
+  plan.run(run);
+  require_finite(run);
+  ++state_.steps;
+  ++state_.updates;
 }
 
 std::string Network::describe_plan(Index batch_size, bool training, int threads) {

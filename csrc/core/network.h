@@ -49,6 +49,15 @@ class Network {
              std::span<const double> rates, Index batch_size, int frozen, Scores& scores,
              const Poll& poll);
 
+  // A training step in two halves, between which the caller may sum gradients over processes.
+  /// The elements of a flat gradient. Its layout depends on the backend and the instruction set.
+  Index flat_size() const { return state_.places().empty() ? 0 : state_.places().back().end; }
+  /// Takes all data as the rows of one batch from `rows_before` on. Frozen parts are not written.
+  void backward(const Dataset& data, const Objective& objective, int frozen, Index rows_before,
+                Scores& scores, void* flat_gradient);
+  /// Updates the layers [frozen, last).
+  void update(const UpdateRule& rule, double rate, int frozen, int last, void* flat_gradient);
+
   std::string describe_plan(Index batch_size, bool training, int threads);
 
  private:
@@ -60,6 +69,8 @@ class Network {
   void bind(Run& run, const Dataset& data, const Objective& objective, Scores& scores);
   Index advance(const PlanCache::Lease& plan, const Request& request, const Dataset& data,
                 Run& run);
+  void bind(Run& run, const UpdateRule& rule);
+  void require_finite(const Run& run) const;
 
   Graph graph_;
   Backend& backend_;

@@ -53,6 +53,25 @@ formula::StepConstants UpdateRule::constants(double rate, Index count) const {
   return c;
 }
 
+void Scores::add(const Scores& other) {
+  rows += other.rows;
+  loss_sum += other.loss_sum;
+  correct += other.correct;
+  judged += other.judged;
+  channels.resize(greater(std::ssize(channels), std::ssize(other.channels)));
+  for (size_t i = 0; i < other.channels.size(); ++i) {
+    Channel& mine = channels[i];
+    const Channel& theirs = other.channels[i];
+    if (mine.count == 0) mine.origin = theirs.origin;
+    const double shift = theirs.origin - mine.origin;
+    mine.count += theirs.count;
+    mine.absolute += theirs.absolute;
+    mine.squared += theirs.squared;
+    mine.sum += theirs.sum + theirs.count * shift;
+    mine.squares += theirs.squares + shift * (2 * theirs.sum + theirs.count * shift);
+  }
+}
+
 double Scores::mae() const {
   double absolute = 0, count = 0;
   for (const Channel& channel : channels) {

@@ -56,6 +56,8 @@ struct Scores {
   double loss_sum = 0, correct = 0, judged = 0;
   std::vector<Channel> channels;
 
+  /// Adds the totals of other rows.
+  void add(const Scores& other);
   double loss() const { return loss_sum / static_cast<double>(rows); }
   double accuracy() const { return correct / judged; }
   double mae() const;

@@ -58,7 +58,8 @@ struct Task {
   }
 
   Key random(int layer, Index row) const {
-    return step.run.key.at(step.run.steps_before + step.index).at(layer).at(first + row);
+    const Run& run = step.run;
+    return run.key.at(run.steps_before + step.index).at(layer).at(run.rows_before + first + row);
   }
 
   /// Hands over `size` elements of a finished gradient, from `offset` in its packed parameter.

@@ -117,6 +117,8 @@ class Scores:
     mae: float  # in the targets' own units
     r2: float  # mean over the last axis
     def __init__(self) -> None: ...
+    def add(self, other: Scores) -> None:
+        """Add the totals of other rows. Scores can be pickled, so those may come from afar."""
 
 class Network:
     """A validated graph with its weights, optimizer moments and random state.
@@ -129,6 +131,7 @@ class Network:
     parameters: list[Parameter]
     steps: int  # training steps so far; with the seed it keys dropout and augmentation
     updates: int  # steps since the moments were reset; Adam's t
+    flat_size: int  # elements of a flat gradient, whose layout depends on the instruction set
     def __init__(
         self,
         nodes: Sequence[Node],
@@ -169,6 +172,23 @@ class Network:
 
         `progress` gets the number of steps done. Raises FloatingPointError on divergence.
         """
+    def backward(
+        self,
+        data: Dataset,
+        objective: Objective,
+        frozen: int,
+        rows_before: int,
+        scores: Scores,
+        gradient: _Array,
+    ) -> None:
+        """A training step without its update: fills the flat `gradient`, frozen parts aside.
+
+        For dropout and augmentation, `data` is the rows of one batch from `rows_before` on.
+        """
+    def update(
+        self, rule: UpdateRule, rate: float, frozen: int, last: int, gradient: _Array
+    ) -> None:
+        """The rest of the step, for the nodes [frozen, last). Clips `gradient` in place."""
     def describe_plan(self, batch_size: int, training: bool, threads: int) -> str:
         """The stages that a batch runs through, as text."""
 

@@ -97,6 +97,7 @@ void lower(Builder& builder, const op::Update& op) {
                .writes = {norms},
                .cycles = cycles},
               [=]<class T>(const Task<T>& task) {
+    if (task.step.run.rule->clip_norm == 0) return;
     const Range mine = task.share.of(count);
     for (Index i = mine.begin; i < mine.end; ++i) {
       const T* const gradient = task[parts[i].sink.gradient].data + parts[i].elements.begin;
@@ -126,7 +127,9 @@ void lower(Builder& builder, const op::Update& op) {
     const Range mine = task.share.of(count);
     for (const auto& [sink, elements] : std::span(parts).subspan(mine.begin, mine.size())) {
       const std::span gradient(task[sink.gradient].data + elements.begin, elements.size());
-      for (T& value : gradient) value = std::min(std::max(value * scale, -limit), limit);
+      if (rule.clips()) {
+        for (T& value : gradient) value = std::min(std::max(value * scale, -limit), limit);
+      }
       task.update(sink, elements.begin, gradient.data(), elements.size());
     }
   });
