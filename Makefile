@@ -7,7 +7,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(wildcard cmake/*) \
   $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
 NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo test test-embed bench lint tidy clean
+.PHONY: demo test test-embed test-examples bench lint tidy clean
 
 # DATA=folder trains on the Fashion-MNIST files in that folder.
 demo: .venv/with-demo
@@ -19,6 +19,10 @@ test: .venv/with-test
 # Needs a C and a Fortran compiler, and pkg-config.
 test-embed: .venv/with-embed
 	$(BIN)/python -m pytest tests/embed $(ARGS)
+
+# Needs Debian's dataset-fashion-mnist, and downloads the weights of ResNet-18.
+test-examples: .venv/with-test .venv/with-examples
+	$(BIN)/python -m pytest tests/examples $(ARGS)
 
 bench: .venv/with-plot
 	$(BIN)/python -m benchmarks $(ARGS)

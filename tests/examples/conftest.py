@@ -42,8 +42,6 @@ def write_folder(tmp_path):
 
 @pytest.fixture(scope="session")
 def fashion_mnist(data):
-    if not Path(data.DEBIAN_FOLDER).is_dir():
-        pytest.skip("needs Debian's dataset-fashion-mnist")
     return data.fashion_mnist(data.DEBIAN_FOLDER)
 
 

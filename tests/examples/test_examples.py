@@ -2,9 +2,6 @@
 
 import pytest
 
-for module in ("sklearn", "aeon", "vega_datasets", "huggingface_hub"):
-    pytest.importorskip(module, reason='needs the extra: pip install ".[examples]"')
-
 
 def test_demo_on_digits(run):
     assert run("demo.py")["test accuracy"] > 97
