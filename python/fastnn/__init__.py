@@ -1,5 +1,8 @@
 """Fast training and prediction for small and medium neural networks, on native kernels."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import ops
 from .callbacks import Callback, Checkpoint, EarlyStopping
 from .embedding import get_cmake_dir, get_include
@@ -114,3 +117,10 @@ __all__ = [
     "set_num_threads",
     "show_config",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`fastnn.sklearn` is imported on first use."""
+    if name != "sklearn":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(".sklearn", __name__)
