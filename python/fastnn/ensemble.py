@@ -71,16 +71,17 @@ class Ensemble:
         callbacks. Small members train side by side, one to a thread, with the same result.
         """
         watchers, cancel = as_callbacks(callbacks), _Cancel()
+        comm = options.get("comm")
 
         def fit_member(index: int) -> History:
             own = [cancel, *(watcher.for_member(index) for watcher in watchers)]
             history = self.members[index].fit(x, y, callbacks=own, verbose=False, **options)
-            if verbose:
+            if verbose and (comm is None or comm.rank == 0):
                 kept = {name: values[history.kept_epoch] for name, values in history.items()}
                 print(f"member {index + 1}/{len(self.members)}  {format_scores(kept)}\n", end="")
             return history
 
-        if (workers := self._workers(x, y, options)) > 1:
+        if comm is None and (workers := self._workers(x, y, options)) > 1:
             histories = _side_by_side(fit_member, len(self.members), workers, cancel)
         else:
             histories = [fit_member(index) for index in range(len(self.members))]

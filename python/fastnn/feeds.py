@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from . import _native
 from .arguments import fraction
@@ -14,6 +16,32 @@ from .splitting import split_rows
 from .weighting import ClassWeights, Tally
 
 StepReport: TypeAlias = Callable[[int], None] | None
+
+
+class Batch(NamedTuple):
+    data: _native.Dataset
+    objective: _native.Objective
+    rows: int
+
+
+class Feed(Protocol):
+    """What a fit needs of its data."""
+
+    reader: Reader
+
+    def steps(self, batch_size: int, *, needed: bool) -> int | None:
+        """Those of one pass. None if they are not known yet, and not `needed`."""
+
+    def train(
+        self,
+        rule: _native.UpdateRule,
+        rates: Sequence[float],
+        batch_size: int,
+        shuffle: bool,
+        report: StepReport = None,
+    ) -> _native.Scores: ...
+
+    def evaluate(self) -> _native.Scores: ...
 
 
 class ArrayFeed:
@@ -38,6 +66,18 @@ class ArrayFeed:
     def steps(self, batch_size: int, *, needed: bool) -> int | None:
         return -(-self.count // batch_size)
 
+    def _order(self, stream: int | None) -> Array:
+        """The rows, shuffled by that stream of random numbers if there is one."""
+        seed, count = self.reader.engine.seed, self.count
+        order = np.arange(count) if stream is None else _native.permutation(count, seed, stream)
+        return order if self._rows is None else self._rows[order]
+
+    def batches(self, batch_size: int, stream: int | None) -> Iterator[Batch]:
+        order = self._order(stream)
+        for first in range(0, self.count, batch_size):
+            rows = order[first : first + batch_size]
+            yield Batch(self.reader.dataset(self._samples, rows), self.objective, len(rows))
+
     def train(
         self,
         rule: _native.UpdateRule,
@@ -48,9 +88,7 @@ class ArrayFeed:
     ) -> _native.Scores:
         engine, data, scores = self.reader.engine, self.in_order, _native.Scores()
         if shuffle:
-            order = _native.permutation(self.count, engine.seed, engine.state.epochs)
-            rows = order if self._rows is None else self._rows[order]
-            data = self.reader.dataset(self._samples, rows)
+            data = self.reader.dataset(self._samples, self._order(engine.state.epochs))
         batch_size, frozen = min(batch_size, self.count), engine.frozen_nodes
         engine.network.train(data, self.objective, rule, rates, batch_size, frozen, scores, report)
         return scores
@@ -118,15 +156,17 @@ class SourceFeed:
             self._objectives = {key: task.objective(key, values, scale) for key in task.plain}
         self._surveyed = True
 
-    def _batches(self) -> Iterator[tuple[_native.Dataset, _native.Objective, int]]:
+    def batches(self, batch_size: int = 0, stream: int | None = None) -> Iterator[Batch]:
+        """The source sets their size and order itself."""
         for samples in self._read():
             if self._weighted and not self._surveyed:
                 break  # the first batch shows that the weights must be summed
-            yield self.reader.dataset(samples), self._objectives[samples.labels], len(samples.x)
+            objective = self._objectives[samples.labels]
+            yield Batch(self.reader.dataset(samples), objective, len(samples.x))
         else:
             return
         self._survey()
-        yield from self._batches()
+        yield from self.batches()
 
     def steps(self, batch_size: int, *, needed: bool) -> int | None:
         if needed and self._steps is None:
@@ -142,7 +182,7 @@ class SourceFeed:
         report: StepReport = None,
     ) -> _native.Scores:
         engine, scores = self.reader.engine, _native.Scores()
-        for step, (data, objective, rows) in enumerate(self._batches()):
+        for step, (data, objective, rows) in enumerate(self.batches()):
             rate = [rates[min(step, len(rates) - 1)]]
             engine.network.train(data, objective, rule, rate, rows, engine.frozen_nodes, scores)
             if report:
@@ -151,12 +191,12 @@ class SourceFeed:
 
     def evaluate(self) -> _native.Scores:
         scores = _native.Scores()
-        for data, objective, _ in self._batches():
+        for data, objective, _ in self.batches():
             self.reader.engine.network.evaluate(data, objective, scores)
         return scores
 
 
-Feed: TypeAlias = ArrayFeed | SourceFeed
+LocalFeed: TypeAlias = ArrayFeed | SourceFeed
 
 
 @contextmanager
@@ -199,7 +239,9 @@ def batch_feed(reader: Reader, x: Any, y: Any, sample_weight: Any, class_weight:
     return ArrayFeed(reader, reader.read_rows(x, y, sample_weight), weights)
 
 
-def open_feed(reader: Reader, weights: ClassWeights, x: Any, y: Any, sample_weight: Any) -> Feed:
+def open_feed(
+    reader: Reader, weights: ClassWeights, x: Any, y: Any, sample_weight: Any
+) -> LocalFeed:
     if not is_source(x, y, len(reader.engine.input_shape)):
         return ArrayFeed(reader, reader.read_rows(x, y, sample_weight), weights)
     if sample_weight is not None:
@@ -214,7 +256,7 @@ def fit_feeds(
     validation_data: Any,
     validation_split: float | None,
     shuffle: bool,
-) -> tuple[Feed, Feed | None]:
+) -> tuple[LocalFeed, LocalFeed | None]:
     """The training data (x, y, sample_weight), and the validation data if there is any."""
     share = 0 if validation_split is None else fraction("validation_split", validation_split)
     if not share:
@@ -233,7 +275,7 @@ def fit_feeds(
     return ArrayFeed(reader, samples, weights, kept), ArrayFeed(reader, samples, weights, held)
 
 
-def _validation_feed(reader: Reader, weights: ClassWeights, data: Any) -> Feed:
+def _validation_feed(reader: Reader, weights: ClassWeights, data: Any) -> LocalFeed:
     """From (x, y), (x, y, sample_weight), an auto-encoder's x alone, or a source."""
     axes = len(reader.engine.input_shape)
     # A list of arrays is (x, y), except for an auto-encoder, whose batches need no targets.

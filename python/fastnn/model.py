@@ -61,6 +61,7 @@ class Model:
         metrics: str | Sequence[str] | None = None,
         callbacks: Callback | Iterable[Callback] | None = None,
         verbose: bool = True,
+        comm: Any = None,
     ) -> History:
         """Train for `epochs` further epochs, and return their scores.
 
@@ -69,16 +70,18 @@ class Model:
         batch size and the order itself. `validation_data` is such a tuple or such a source;
         `validation_split` holds out that share of the rows instead, the same rows on every fit.
         `class_weight` is a dict, a sequence or "balanced". `metrics` are "accuracy" (the default
-        for classes), "mae" and "r2".
+        for classes), "mae" and "r2". With an mpi4py communicator as `comm`, its ranks train rank
+        0's model together: each passes its own shard of the data, and `batch_size` is per rank.
         """
-        reader = Reader(self._engine, loss, metrics)
-        shuffle = arguments.flag("shuffle", shuffle)
-        watchers = [Progress()] * bool(verbose) + training.as_callbacks(callbacks)
-        weights = ClassWeights(reader.task, class_weight)
-        data = feeds.fit_feeds(
-            reader, weights, (x, y, sample_weight), validation_data, validation_split, shuffle
-        )
-        return training.Fit(self, *data, optimizer, epochs, batch_size, shuffle, watchers).run()
+        with training.team(self, comm) as team:
+            reader = Reader(self._engine, loss, metrics)
+            shuffle = arguments.flag("shuffle", shuffle)
+            watchers = [Progress()] * bool(verbose) + training.as_callbacks(callbacks)
+            weights = team.weights(reader.task, class_weight)
+            data = feeds.fit_feeds(
+                reader, weights, (x, y, sample_weight), validation_data, validation_split, shuffle
+            )
+            return team.fit(self, *data, optimizer, epochs, batch_size, shuffle, watchers).run()
 
     def train_step(
         self,

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .arguments import whole
 from .arrays import Array
 from .callbacks import Callback
 from .engine import State
-from .feeds import ArrayFeed, Feed, SourceFeed
+from .feeds import ArrayFeed, Feed
 from .history import History
 from .losses import CustomLoss
 from .optimizers import OPTIMIZERS, Adam, Optimizer, update_rule
 from .samples import Reader
 from .schedules import Position, Schedule
+from .task import Task
+from .weighting import ClassWeights
 
 if TYPE_CHECKING:
     from .model import Model
@@ -129,10 +131,10 @@ class Fit:
             schedule._check_scores(names)
             names.append("lr")
         self._history = History(names)
-        self._fully_checked = not (
-            isinstance(training, SourceFeed)
-            or isinstance(validation, SourceFeed)
-            or isinstance(self._state.loss, CustomLoss)
+        self._fully_checked = (
+            isinstance(training, ArrayFeed)
+            and isinstance(validation, ArrayFeed | None)
+            and not isinstance(self._state.loss, CustomLoss)
         )
 
     def run(self) -> History:
@@ -147,8 +149,7 @@ class Fit:
                     scores = self._epoch()
                 for name, value in scores.items():
                     history[name].append(value)
-                stops = [each.on_epoch_end(model, epoch, scores) for each in self._callbacks]
-                if any(stops):
+                if self._stops(epoch, scores):
                     break
         finally:
             for callback in self._callbacks:
@@ -175,6 +176,25 @@ class Fit:
         )
         return scores
 
+    def _stops(self, epoch: int, scores: dict[str, float]) -> bool:
+        stops = [each.on_epoch_end(self._model, epoch, scores) for each in self._callbacks]
+        return any(stops)
+
     def _report(self, total: int | None, done: int) -> None:
         for callback in self._callbacks:
             callback.on_steps(done, total)
+
+
+class Team(NamedTuple):
+    """The parts of a fit that differ when several processes share it."""
+
+    weights: Callable[[Task, Any], ClassWeights] = ClassWeights
+    fit: Callable[..., Fit] = Fit
+
+
+def team(model: Model, comm: Any) -> AbstractContextManager[Team]:
+    if comm is None:
+        return nullcontext(Team())
+    from .mpi import joined
+
+    return joined(model, comm)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ class Tally:
             shares = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
             self._counts += shares.sum(axis=0)
             self._mass += (shares * weights[:, None]).sum(axis=0)
+
+    def pool(self, gather: Callable[[Any], list[Any]]) -> None:
+        """Add the totals of other processes. `gather` lists what each of them passes to it."""
+        parts = gather((self._targets, self._counts, self._mass))
+        self._targets, self._counts, self._mass = (np.sum(p, 0) for p in zip(*parts, strict=True))
 
     def balanced(self) -> list[float]:
         """Weights under which all classes that occur count alike; the others get 1."""
