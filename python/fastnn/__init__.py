@@ -46,6 +46,7 @@ from .loading import load
 from .losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, Loss
 from .model import Model
 from .networks import MLP, AutoEncoder, Sequential
+from .onnx import from_onnx
 from .optimizers import SGD, Adam, AdamW, Optimizer
 from .runtime import VERSION, config, get_num_threads, set_num_threads, show_config
 from .schedules import CosineDecay, ReduceOnPlateau, Schedule, StepDecay
@@ -109,6 +110,7 @@ __all__ = [
     "Tanh",
     "Upsample",
     "config",
+    "from_onnx",
     "get_cmake_dir",
     "get_include",
     "get_num_threads",

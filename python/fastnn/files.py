@@ -80,6 +80,14 @@ def write(path: Path, record: Mapping[str, Any], tensors: Mapping[str, Array]) -
     write_atomically(path, len(encoded).to_bytes(8, "little"), encoded, *arrays)
 
 
+def foreign_kind(start: bytes) -> str | None:
+    """What a file with these first 16 bytes is, if it is of a kind that people mistake for ours."""
+    for starts, kind in _FOREIGN_STARTS.items():
+        if start.startswith(starts) and start[8:9] != b"{":
+            return kind
+    return None
+
+
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     """The record, and the arrays as views of the mapped file, so that they are never held twice."""
     import json
@@ -118,7 +126,6 @@ def _require_safetensors(path: Path, start: bytes) -> None:
         with safe_open(os.fsdecode(path), framework="np"):
             return
     except SafetensorError as error:
-        for starts, kind in _FOREIGN_STARTS.items():
-            if start.startswith(starts) and start[8:9] != b"{":
-                raise ValueError(f"it is {kind}; expected a file from save()") from None
+        if kind := foreign_kind(start):
+            raise ValueError(f"it is {kind}; expected a file from save()") from None
         raise ValueError(f"it is cut off, damaged or no safetensors file ({error})") from None

@@ -300,6 +300,18 @@ class Model:
         """
         embedding.export(self._engine, path)
 
+    def to_onnx(
+        self, path: files.Path, *, channels_last: bool = True, input_dtype: Any = "float32"
+    ) -> None:
+        """Write what `predict` computes as an ONNX file, in float32, for any number of rows.
+
+        With `channels_last=False` the file's input and output have their channels on axis 1.
+        Under `input_dtype="float64"` a leading `Rescale` acts before values are narrowed.
+        """
+        from .onnx import to_onnx  # which is built on this module
+
+        to_onnx(self._engine, path, channels_last, input_dtype)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_engine": (*self._capture(), self._engine.state.loss)}
 
