@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 from benchmarks import table, tasks, timing
-from benchmarks.libraries import CACHE, TITLES, is_installed
+from benchmarks.libraries import CACHE, PACKAGES, TITLES, is_installed
 from benchmarks.results import Run
 from benchmarks.runner import FULL, QUICK, Runner
 from benchmarks.workloads import Workload, catalogue
@@ -133,12 +133,19 @@ def main() -> int:
             print(f"{group}: {' '.join(one.name for one in members)}")
         return 0
 
+    if lacking := {need for one in workloads for need in one.task.needs if not is_installed(need)}:
+        print(
+            f"Leaving out the workloads that need {' or '.join(sorted(lacking))}", file=sys.stderr
+        )
+        workloads = [one for one in workloads if lacking.isdisjoint(one.task.needs)]
+
     wanted = options.libraries or (["fastnn"] if earlier else list(TITLES))
     libraries = [name for name in wanted if is_installed(name)]
     run = Run(machine, versions={}, missing=[name for name in wanted if name not in libraries])
     if earlier:
         run.versions, run.peers_from = dict(earlier.versions), str(options.peers_from)
-    run.versions |= {name: metadata.version(name) for name in libraries if name != "fastnn"}
+    packages = {name: PACKAGES.get(name, name) for name in libraries if name != "fastnn"}
+    run.versions |= {name: metadata.version(package) for name, package in packages.items()}
 
     CACHE.mkdir(exist_ok=True)
     options.output.mkdir(parents=True, exist_ok=True)

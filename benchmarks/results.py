@@ -102,11 +102,12 @@ class Run:
         return groups
 
     def means(self) -> dict[str, float]:
-        """Geometric mean ratio by group. The rows of "process" have nothing in common."""
+        """Geometric mean ratio by group. Those of processes and ranks have nothing in common."""
         return {
             group: geometric_mean(ratios)
             for group, rows in self.groups().items()
-            if group != "process" and (ratios := [row.ratio for row in rows if row.ratio])
+            if not group.startswith(("process", "mpi-"))
+            and (ratios := [row.ratio for row in rows if row.ratio])
         }
 
     def peak_share(self, row: Row) -> float | None:

@@ -23,6 +23,7 @@ def noise(shape: Shape, seed: int, dtype: str = "float32") -> Array:
 @dataclass(frozen=True)
 class Task:
     tolerance: ClassVar[float] = 1e-4  # relative L2 distance between two libraries' results
+    needs: ClassVar[tuple[str, ...]] = ()  # modules without which not even fastnn takes part
 
     @property
     def flops(self) -> int:
@@ -151,3 +152,24 @@ class TrainEnsemble(Train):
     @property
     def flops(self) -> int:
         return self.members * super().flops
+
+
+@dataclass(frozen=True)
+class FitEstimator(Task):
+    """A whole `fit` of scikit-learn's MLP with its defaults, timed per epoch.
+
+    One `random_state` gives both sides the same weights and order, so their loss curves agree.
+    """
+
+    tolerance: ClassVar[float] = Train.tolerance
+    needs = ("sklearn",)
+
+    rows: int
+    features: int
+    classes: int  # 0 for regression
+    epochs: int
+    dtype: str
+
+    def data(self) -> tuple[Array, Array]:
+        x = noise((self.rows, self.features), 1, self.dtype)
+        return x, x[:, : self.classes].argmax(axis=1) if self.classes else x[:, 0] * x[:, 1]

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from benchmarks import features, probes, tasks
+from benchmarks import features, probes, ranks, tasks
 from benchmarks.description import Network
-from benchmarks.libraries import TITLES
 from benchmarks.networks import ODD, RESNET18, STANDARD, Recipe, conv
 
 TRAINERS = ("torch", "jax")
@@ -23,7 +22,16 @@ class Workload:
 
 
 def catalogue() -> list[Workload]:
-    return [*_networks(), *_convolutions(), *_array_kernels(), *_features(), *_c_api(), *_process()]
+    return [
+        *_networks(),
+        *_convolutions(),
+        *_array_kernels(),
+        *_features(),
+        *_c_api(),
+        *_estimators(),
+        *_on_ranks(),
+        *_process(),
+    ]
 
 
 def _training(recipe: Recipe, steps: int | None = None) -> tasks.Train:
@@ -112,10 +120,38 @@ def _c_api() -> Iterator[Workload]:
         yield Workload("c-kernels", name, probes.ThroughC(kernel.task), ())
 
 
+def _estimators() -> Iterator[Workload]:
+    # Rows, features, classes and epochs.
+    shapes = [
+        (150, 4, 3, 200),
+        (1797, 64, 10, 50),
+        (10_000, 20, 2, 20),
+        (10_000, 8, 0, 20),
+        (5000, 784, 10, 10),
+    ]
+    for dtype in ("float32", "float64"):
+        for rows, width, classes, epochs in shapes:
+            name = f"{rows}x{width}-" + (f"{classes}-classes" if classes else "regression")
+            task = tasks.FitEstimator(rows, width, classes, epochs, dtype)
+            yield Workload(f"sklearn-{dtype}", name, task, ("sklearn",))
+
+
+def _on_ranks() -> Iterator[Workload]:
+    batches = {"tabular": (32, 1024), "mlp": (32, 128, 1024), "wide-mlp": (512,), "cnn": (128,)}
+    for group, probe in (
+        ("mpi-speed-up", ranks.SpeedUp),
+        ("mpi-communication", ranks.Communication),
+    ):
+        for name, sizes in batches.items():
+            for size in sizes:
+                task = _training(STANDARD[name]._replace(batch=size))
+                yield Workload(group, f"{name}-{size}", probe(task), ())
+
+
 def _process() -> Iterator[Workload]:
     tabular, mlp = _training(STANDARD["tabular"]), _training(STANDARD["mlp"])
     for name, probe, peers in (
-        ("import", probes.Import(), tuple(TITLES)[2:]),
+        ("import", probes.Import(), PREDICTORS),
         ("first-model", probes.FirstModel(replace(tabular, rows=10_000)), ("torch",)),
         ("training-memory", probes.TrainingMemory(_training(STANDARD["vgg-bn"])), ("torch",)),
     ):

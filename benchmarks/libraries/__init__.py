@@ -31,7 +31,9 @@ TITLES = {
     "jax": "JAX",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    "sklearn": "scikit-learn",
 }
+PACKAGES = {"sklearn": "scikit-learn"}  # where pip knows it by another name
 
 
 @dataclass(frozen=True)

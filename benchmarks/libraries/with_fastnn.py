@@ -120,6 +120,11 @@ def _train_ensemble(task: tasks.TrainEnsemble) -> Forms:
     return {"Ensemble.fit": lambda: training_form(task, epoch)}
 
 
+@forms.register
+def _fit_estimator(task: tasks.FitEstimator) -> Forms:
+    return {"fastnn.sklearn": lambda: adapter("sklearn").fit_form(fnn.sklearn, task)}
+
+
 @forms.register(tasks.Save)
 @forms.register(tasks.Load)
 def _file(task: tasks.Save | tasks.Load) -> Forms:
