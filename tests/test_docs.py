@@ -10,11 +10,13 @@ Where something is missing, that block is only compiled, and the page is reporte
 its other blocks have passed. So a block must not lean on one that needs more than it does itself.
 """
 
+import inspect
 import os
 import re
 import subprocess
 import sys
 from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,7 @@ import fastnn as fnn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+REFERENCE = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 BLOCK = re.compile(r"^(?:<!-- needs: (?P<needs>.*) -->\n+)?```python\n(?P<code>(?s:.*?))^```", re.M)
 
 
@@ -73,3 +76,22 @@ def test_blocks_keep_their_lines_and_wait_for_their_needs():
     lines = {number: line for number, line in enumerate(script.splitlines(), 1) if line}
     assert lines == {3: "a = 1", 14: "c = 3"}
     assert unmet == {"no_such_module"}
+
+
+def test_the_reference_has_every_public_name():
+    words = set(re.findall(r"\w+", REFERENCE))
+    members = [name for kind in (fnn.AutoEncoder, fnn.Ensemble) for name in dir(kind)]
+    public = {name for name in [*fnn.__all__, *fnn.ops.__all__, *members] if name[0] != "_"}
+    assert public - words == set()
+
+
+def test_the_signatures_in_the_reference_are_the_real_ones():
+    calls = re.findall(r"(?:^\| |` \| |`, )`([\w.]+)(\(.*?\))`", REFERENCE, re.M)
+    assert len(calls) > 70
+    for name, written in calls:
+        target = attrgetter(name)(fnn)
+        parameters = inspect.signature(
+            target.__init__ if inspect.isclass(target) else target
+        ).parameters
+        real = [p.replace(annotation=p.empty) for p in parameters.values() if p.name != "self"]
+        assert written == str(inspect.Signature(real)), name

@@ -53,6 +53,7 @@ class Task:
         self.output = graph.starts[len(layers)]
         if isinstance(loss, ClassLoss):
             self._find_logits(graph, layers, shapes)
+        self._require_meaningful_metrics()
 
         augmented = any(isinstance(node.layer, (RandomFlip, RandomShift)) for node in graph.nodes)
         self.misaligns_targets = augmented and len(self.shape) > 1
@@ -83,6 +84,17 @@ class Task:
                 f"the last axis changes after the {activation!r} at position {position}; "
                 f"{self.loss.name} needs that layer after the reshaping"
             )
+
+    def _require_meaningful_metrics(self) -> None:
+        """Metrics see what the loss sees, which may be logits or standardized targets."""
+        if isinstance(self.loss, ClassLoss):
+            if {"mae", "r2"} & set(self.metrics):
+                raise ValueError(
+                    f"mae and r2 measure outputs, but {self.loss.name} sees logits. "
+                    'For these metrics, call evaluate with loss="mse"'
+                )
+        elif "accuracy" in self.metrics and self.units is not None:
+            raise ValueError("accuracy needs classes, but the model ends in the units of numbers")
 
     @property
     def classes(self) -> int:

@@ -24,7 +24,20 @@ class Batches:
             yield tuple(array[first : first + 20] for array in self.arrays)
 
 
-@pytest.mark.parametrize("kind", [lambda source: source, list, tuple])
+class Indexed:
+    """As a Keras dataset: it has a length, and no index raises IndexError."""
+
+    def __init__(self, batches):
+        self.batches = list(batches)
+
+    def __len__(self):
+        return len(self.batches)
+
+    def __getitem__(self, index):
+        return self.batches[index] if index < len(self) else pytest.fail("read past the end")
+
+
+@pytest.mark.parametrize("kind", [lambda source: source, list, tuple, Indexed])
 def test_a_source_trains_as_the_arrays_in_order_would(kind):
     model, expected = stateful(), stateful()
     source = kind(Batches(X, Y))

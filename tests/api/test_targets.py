@@ -45,6 +45,16 @@ def test_other_losses_see_the_actual_output():
     assert np.mean(CHANCES**2) == loss_of(identity(3, fnn.Softmax()), LOGITS, 0 * LOGITS, "mse")
 
 
+def test_a_metric_that_would_see_logits_or_standardized_classes_is_refused():
+    with pytest.raises(ValueError, match="binary_cross_entropy sees logits"):
+        identity(3, fnn.Sigmoid()).evaluate(
+            LOGITS, CHANCES, loss="binary_cross_entropy", metrics="mae"
+        )
+    model = identity(3, fnn.Rescale.unstandardize(CHANCES))
+    with pytest.raises(ValueError, match="accuracy needs classes"):
+        model.evaluate(LOGITS, CHANCES, loss="mse", metrics="accuracy")
+
+
 def test_a_label_for_each_position_of_a_sequence():
     model = fnn.Sequential(fnn.Softmax(), input_shape=(2, 3), dtype="float64")
     x = LOGITS.reshape(2, 2, 3)
