@@ -173,6 +173,8 @@ def test_a_sparse_matrix_too_large_to_make_dense_at_once(options, weights):
     both = pair("multiclass", hidden_layer_sizes=3, activation="tanh", max_iter=2, **options)
     ours, theirs = (one.fit(wide, TASKS["multiclass"][1], weights) for one in both)
     np.testing.assert_allclose(ours.predict_proba(wide), theirs.predict_proba(wide), 1e-9)
+    hidden = np.tanh(wide @ theirs.coefs_[0] + theirs.intercepts_[0])
+    np.testing.assert_allclose(ours.hidden_features(wide), hidden, atol=1e-9)
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])

@@ -124,8 +124,9 @@ class SharedFit(Fit):
     def run(self) -> History:
         history, engine = super().run(), self._reader.engine
         # A callback that only rank 0 has may have gone back to an earlier epoch.
-        history.kept_epoch, weights = self._ranks.first("end", (history.kept_epoch, engine.read()))
+        history.kept_epoch, weights = self._ranks.first("kept", (history.kept_epoch, engine.read()))
         engine.write(weights)
+        self._ranks.gather("end", None)
         return history
 
     def _stops(self, epoch: int, scores: dict[str, float]) -> bool:

@@ -195,17 +195,17 @@ class BaseMLP(Options):
         self._network = Network(design, weights, random.randint(2**31) if self.dropout else 0)
 
     def _split(self, rows: Rows, random: np.random.RandomState) -> tuple[Rows, Rows]:
+        if self.validation_fraction * len(rows.y) <= 1:
+            raise ValueError(
+                "early stopping needs at least 2 validation rows, and validation_fraction="
+                f"{self.validation_fraction} of {len(rows.y)} rows gives fewer"
+            )
         kept, held = train_test_split(
             np.arange(len(rows.y)),
             test_size=self.validation_fraction,
             stratify=self._strata(rows.y),
             random_state=random,
         )
-        if len(held) < 2:
-            raise ValueError(
-                "early stopping needs at least 2 validation rows, and validation_fraction="
-                f"{self.validation_fraction} holds out {len(held)} of {len(rows.y)}"
-            )
         return (
             _require_weight(rows.take(kept), "training rows"),
             _require_weight(rows.take(held), "validation rows"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from .. import arrays
 from ..arrays import Array
 from ..layers import Dense, Dropout, Layer, ReLU, Sigmoid, Softmax, Tanh
 from ..networks import Sequential
@@ -120,12 +120,16 @@ class Network:
 
     def outputs(self, x: Any, hidden_layer: int | None = None) -> Array:
         """Those of the last layer, or of a hidden one after its activation."""
-        if issparse(x):
-            parts = arrays.chunks(x, x.shape[0], CHUNK)
-            return np.vstack([self.outputs(x[rows].toarray(), hidden_layer) for rows in parts])
-        if hidden_layer is None:
-            return self.model.predict(x)
-        return self.model.features(x, self._dense[1:][hidden_layer] - 1)
+        engine, first = self.model._engine, 0
+        if issparse(x := dense_if_small(x)):
+            coefs, intercepts = self.read()
+            x, first = x @ coefs[0] + intercepts[0], 1  # SciPy skips the zeros
+        last = -1 if hidden_layer is None else self._dense[1:][hidden_layer]
+        return engine.network.predict(x, first, last)
+
+
+def dense_if_small(x: Any) -> Any:
+    return x.toarray() if issparse(x) and math.prod(x.shape) <= CHUNK else x
 
 
 def _same(first: Sequence[Array], second: Sequence[Array]) -> bool:

@@ -14,7 +14,7 @@ from .. import _native
 from ..arrays import Array
 from ..losses import Loss
 from ..samples import Reader
-from .network import CHUNK, Network, Weights
+from .network import CHUNK, Network, Weights, dense_if_small
 
 
 class Rows(NamedTuple):
@@ -47,9 +47,7 @@ class Problem:
         stored = None if criterion.formula else criterion.loss
         self.engine.state = self.engine.state._replace(loss=stored)
         self._reader = Reader(self.engine, criterion.loss)
-        if issparse(rows.x) and self.count * rows.x.shape[1] <= CHUNK:
-            rows = rows._replace(x=rows.x.toarray())
-        self._rows = rows
+        self._rows = rows = rows._replace(x=dense_if_small(rows.x))
         self._samples = None if issparse(rows.x) else self._reader.read(*rows)
         task = self._reader.task
         self._objective = task.objective(task.holds_labels(rows.y))
