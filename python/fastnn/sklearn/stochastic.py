@@ -107,7 +107,7 @@ class Descent:
         """Returns the mean over the rows of their batch's loss and penalty."""
         problem, rule, scores = self._problem, self._rule, _native.Scores()
         network, rates = problem.engine.network, [self._estimator._rate]
-        offset = penalties = 0.0  # in the sum over rows; the latter counts how often
+        offset = penalties = 0.0  # the latter is how often the penalty enters the sum over rows
         for rows, batch_size, weight in self._runs(order):
             rule.weight_decay = problem.alpha / weight
             objective = problem.objective(batch_size / weight)
@@ -146,10 +146,8 @@ class Descent:
             best, e.best_loss_ = e.best_loss_, min(e.best_loss_, e.loss_)
             return bool(e.loss_ <= best - e.tol)
         x, y, weight = self._held_out
-        score, best = (
-            e._quality(self._problem.network.outputs(x), y, weight),
-            e.best_validation_score_,
-        )
+        score = e._quality(self._problem.network.outputs(x), y, weight)
+        best = e.best_validation_score_
         e.validation_scores_.append(score)
         self._say(f"Validation score: {score:f}")
         if score > best:
