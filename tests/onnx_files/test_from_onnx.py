@@ -196,6 +196,13 @@ def test_an_imported_model_trains_saves_and_exports(path, tmp_path, rng):
     assert_close(run(path, x), model.predict(x))
 
 
+def test_a_final_sigmoid_on_images_is_known_to_the_binary_loss(path, rng):
+    model = fnn.from_onnx(write(path, IMAGES, f"a = {CONV} (x, k) y = Sigmoid(a)", **WEIGHTS))
+    x = rng.standard_normal((2, 3, 6, 8), np.float32)
+    loss = model.evaluate(x, np.ones_like(x), loss="binary_cross_entropy")["loss"]
+    assert loss == pytest.approx(-np.log(run(path, x)).mean(), rel=1e-5)
+
+
 def test_free_sizes_come_from_input_shape(path):
     write(path, "float[n, 3, h, w] x", f"y = {CONV} (x, k)", **WEIGHTS)
     assert fnn.from_onnx(path, input_shape=(3, 5, 4)).output_shape == (3, 5, 4)

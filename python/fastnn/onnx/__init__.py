@@ -40,7 +40,7 @@ def from_onnx(
     with requiring("onnx", "from_onnx"):
         from .reader import read
 
-    name, channels_last = os.fspath(path), arguments.flag("channels_last", channels_last)
+    name, channels_last = os.fsdecode(path), arguments.flag("channels_last", channels_last)
     shape = None if input_shape is None else arguments.wholes("input_shape", input_shape)
     if not isinstance(output, str | None):
         raise TypeError(f"output must be the name of a value in the file, got {output!r}")

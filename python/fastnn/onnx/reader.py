@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import GraphProto, TensorProto, numpy_helper
 
 from ..arrays import Array, Shape
-from ..layers import Layer, Reshape
+from ..layers import Layer, Reshape, Sigmoid
 from . import operators, patterns, views, windows
 from .nodes import Call, Node, Sizes, Value, needed_for
 from .source import Source
@@ -80,7 +81,7 @@ def _translate(source: Source, channels_last: bool, input_shape: Shape | None) -
             f"{nodes[-1].label} cannot give the model's output {source.output!r}: no layer "
             "returns mere padding, a shape or an operator's second output"
         )
-    start, *steps = (y.channels_last() if transposed and len(y.shape) > 1 else y).stored().path()
+    start, *steps = _last_step(y.channels_last() if transposed and len(y.shape) > 1 else y).path()
     layers, weights = assemble(steps)
     double = source.input_type == TensorProto.DOUBLE and not any(
         node.kind == "Cast" and node.attributes["to"] == TensorProto.FLOAT for node in nodes
@@ -118,6 +119,13 @@ def _input(source: Source, transposed: bool, given: Shape | None) -> Tensor:
         raise ValueError(f"{text}, got input_shape={given}")
     x = Tensor.of(Step(given or (1,)), batch).reshape(given)
     return x.channels_first() if transposed and len(given) > 1 else x
+
+
+def _last_step(y: Tensor) -> Step:
+    """A final Sigmoid stays behind any Permute: only there do losses know to skip it."""
+    if isinstance(y.step.layer, Sigmoid) and y.step.before:
+        return replace(y, step=y.step.before).stored().then(Sigmoid())
+    return y.stored()
 
 
 def _require_real_arithmetic(source: Source, nodes: Sequence[Node]) -> None:
