@@ -56,12 +56,12 @@ def _normed(*widths: int) -> list[Spec]:
     return [layer for width in widths for layer in (conv(width, 3), NORM, RELU)]
 
 
-def _resnet18() -> Network:
-    layers = [conv(64, 7, stride=2), NORM, RELU, pool(kernel=3, stride=2, padding=1)]
+def _resnet18(*norm: Spec) -> Network:
+    layers = [conv(64, 7, stride=2), *norm, RELU, pool(kernel=3, stride=2, padding=1)]
     for width in (64, 128, 256, 512):
         for stride in (1 if width == 64 else 2, 1):
-            body = [conv(width, 3, stride=stride), NORM, RELU, conv(width, 3), NORM]
-            shortcut = [conv(width, 1, stride=stride), NORM] if stride > 1 else []
+            body = [conv(width, 3, stride=stride), *norm, RELU, conv(width, 3), *norm]
+            shortcut = [conv(width, 1, stride=stride), *norm] if stride > 1 else []
             layers += [residual(body, shortcut), RELU]
     return Network((224, 224, 3), [*layers, AVERAGE, *dense(1000)])
 
@@ -117,4 +117,5 @@ ODD = {
 }
 # fmt: on
 
-RESNET18 = _resnet18()
+RESNET18 = _resnet18(NORM)
+EXPORTED_RESNET18 = _resnet18()  # PyTorch's exporters fold batch norm into the convolutions

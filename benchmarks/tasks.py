@@ -72,6 +72,12 @@ class PredictFromC(Predict):
     """One row, which fastnn takes through its C API from an exported file."""
 
 
+class PredictImported(Predict):
+    """fastnn gets the same ONNX file and the same channels-first rows as its peer."""
+
+    needs = ("onnx",)
+
+
 class Convolve(Predict):
     """A network of one convolution, which fastnn runs as `ops.conv2d`."""
 

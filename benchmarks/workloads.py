@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks import features, probes, ranks, tasks
 from benchmarks.description import Network
-from benchmarks.networks import ODD, RESNET18, STANDARD, Recipe, conv
+from benchmarks.networks import EXPORTED_RESNET18, ODD, RESNET18, STANDARD, Recipe, conv
 
 TRAINERS = ("torch", "jax")
 PREDICTORS = (*TRAINERS, "onnxruntime", "openvino")
@@ -54,6 +54,9 @@ def _networks() -> Iterator[Workload]:
                 )
     for batch in (1, 32):
         yield Workload("resnet-18", f"batch-{batch}", tasks.Predict(RESNET18, batch), PREDICTORS)
+    for batch in (1, 32):
+        imported = tasks.PredictImported(EXPORTED_RESNET18, batch)
+        yield Workload("resnet-18-imported", f"batch-{batch}", imported, ("onnxruntime",))
 
 
 def _convolutions() -> Iterator[Workload]:

@@ -1,6 +1,6 @@
 """One module per library. Each has a `forms(task)` that returns its ways to do the task, by name.
 
-Only a worker process imports one of them, and never a second.
+Only a worker process imports one of them, and never those of two peers.
 """
 
 import importlib

@@ -78,6 +78,18 @@ def _predict_from_c(task: tasks.PredictFromC) -> Forms:
 
 
 @forms.register
+def _predict_imported(task: tasks.PredictImported) -> Forms:
+    def build() -> Form:
+        from benchmarks.libraries import onnx_graph  # which needs the onnx package
+
+        (content, x), path = onnx_graph.translate(task), CACHE / "model.onnx"
+        path.write_bytes(content)
+        return call_form(partial(fnn.from_onnx(path).predict, x))
+
+    return {"from_onnx": build}
+
+
+@forms.register
 def _jacobian(task: tasks.Jacobian) -> Forms:
     run = partial(build_model(task.network).jacobian, task.inputs())
     return {"jacobian": lambda: call_form(run)}
