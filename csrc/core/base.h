@@ -50,6 +50,10 @@ struct Share {
     if (count == 1) return {0, units};
     return {ceil_div(units * index, count), ceil_div(units * (index + 1), count)};
   }
+  FASTNN_INLINE constexpr Range of(Range units) const {
+    const Range part = of(units.size());
+    return {units.begin + part.begin, units.begin + part.end};
+  }
 };
 
 /// Calls `body.operator()<T>()` with the element type that `dtype` names.

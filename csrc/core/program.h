@@ -82,7 +82,7 @@ struct SumPool { Window window; Index channels; double scale; Id x, y; };
 struct SpreadPool { Window window; Index channels; double scale; Id x, y; };
 
 struct Norm { Index channels; double eps; Id x, weight, bias; };
-/// `statistics` has four values for each channel, in a form that the backend chooses.
+/// `statistics` has room for four values a channel. The backend chooses their form and may add more.
 struct BatchNorm { Norm norm; bool from_batch; Id mean, variance, statistics, y; Finish finish; };
 /// Also moves the running statistics by `momentum`, since by now the loss has proved finite.
 struct BatchNormBackward { BatchNorm forward; double momentum; Id dy, dx; Sink weight, bias; };

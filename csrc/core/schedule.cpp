@@ -7,9 +7,10 @@
 namespace fastnn {
 namespace {
 
-constexpr double kCyclesPerThread = 12'000;  // of a whole step, for one more thread to pay
-constexpr double kCyclesToSplit = 2'500;     // of a stage or kernel, for a barrier to pay
-constexpr double kCyclesPerTask = 100'000;   // beyond this, finer tasks let idle threads help
+// Of a whole step, for one more thread to pay. Weights that change must travel between the caches.
+constexpr double kCyclesPerThread = 12'000, kCyclesPerUpdatingThread = 60'000;
+constexpr double kCyclesToSplit = 2'500;    // of a stage or kernel, for a barrier to pay
+constexpr double kCyclesPerTask = 100'000;  // beyond this, finer tasks let idle threads help
 constexpr Index kMostTasksPerThread = 8;
 constexpr Index kSliceBytes = 32 << 10;  // what one kernel should touch of a slice
 constexpr Index kMostSliceBytes = 512 << 10;
@@ -136,7 +137,9 @@ Index count_tasks(const Stage& stage, const std::vector<Needs>& kernels, Index r
   Index most = kMostTasksPerThread;
   for (const Job& job : stage.jobs) {
     cycles += cycles_of(job, kernels);
-    if (job.slice_rows > 0) most = lesser(most, rows / threads / job.slice_rows);
+    const Index pieces =
+        job.slice_rows > 0 ? rows / job.slice_rows : kernels[job.kernels[0]].pieces;
+    most = lesser(most, pieces / threads);
   }
   if (threads == 1 || cycles < kCyclesToSplit) return 1;
   // A power of two, so that shares of the usual batch sizes stay even.
@@ -151,8 +154,9 @@ Schedule make_schedule(const Program& program, const std::vector<Needs>& kernels
   for (const Needs& kernel : kernels) {
     if (kernel.scope != Scope::Prepare || !program.steady_weights) cycles += kernel.cycles;
   }
+  const double enough = program.steady_weights ? kCyclesPerThread : kCyclesPerUpdatingThread;
   Schedule schedule;
-  schedule.threads = static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
+  schedule.threads = static_cast<int>(std::clamp<double>(cycles / enough, 1, threads));
 
   Stager stager(program, kernels, schedule);
   for (int i = 0; i < std::ssize(kernels); ++i) {

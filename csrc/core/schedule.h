@@ -24,6 +24,7 @@ struct Needs {
   double cycles = 0;                        // a rough estimate, for the whole batch on one core
   Index scratch = 0;                        // elements for each thread
   Index least_rows = 1;                     // below this a slice is inefficient
+  Index pieces = kMaxElements;              // more shares than this are inefficient
   bool heavy = false;                       // its weights should be split, not its rows
 };
 

@@ -8,7 +8,8 @@ struct Padding {
 };
 
 /// `excess` is the padding in all that keeps the size, up to the stride.
-Padding read_padding(const Node& node, size_t axis, size_t axes, Index excess, Slide slide) {
+Padding read_padding(const Node& node, size_t axis, size_t axes, Index span, Index excess,
+                     Slide slide) {
   if (!node.is_word("padding")) {
     const Shape cells = node.repeated("padding", 2 * axes, 0);
     return {cells[2 * axis], cells[2 * axis + 1]};
@@ -19,7 +20,7 @@ Padding read_padding(const Node& node, size_t axis, size_t axes, Index excess, S
   if (word == "same") return {some / 2, excess - some / 2};
   require(word == "causal" && axes == 1,
           R"(padding must be "valid", "same", "causal" (1-D only) or integers, got ")", word, '"');
-  return slide == Slide::Transposed ? Padding{0, excess} : Padding{some, 0};
+  return slide == Slide::Transposed ? Padding{0, excess} : Padding{span - 1, 0};
 }
 
 Axis read_axis(const Node& node, Index size, size_t index, size_t axes, Slide slide) {
@@ -33,7 +34,8 @@ Axis read_axis(const Node& node, Index size, size_t index, size_t axes, Slide sl
     const Index extra = node.repeated("output_padding", axes, 0)[index];
     require(extra < greater(axis.stride, axis.dilation),
             "output_padding must be below the stride or the dilation, got ", extra);
-    const Padding padding = read_padding(node, index, axes, axis.span() - axis.stride, slide);
+    const Padding padding =
+        read_padding(node, index, axes, axis.span(), axis.span() - axis.stride, slide);
     element_count({size, axis.stride});
     axis.before = padding.before;
     axis.out = size;
@@ -43,7 +45,7 @@ Axis read_axis(const Node& node, Index size, size_t index, size_t axes, Slide sl
   }
 
   const Index excess = axis.reach(ceil_div(size, axis.stride)) - size;
-  const Padding padding = read_padding(node, index, axes, excess, slide);
+  const Padding padding = read_padding(node, index, axes, axis.span(), excess, slide);
   const Index padded = size + padding.before + padding.after;
   require(padded >= axis.span(), "the kernel spans ", axis.span(),
           " cells, but the input has only ", padded, " with its padding");

@@ -19,10 +19,14 @@ void multiply_short(const Routines<T>& simd, const Product<T>& whole) {
   for (Index k = 0; k < whole.depth; k += chunk) {
     Product<T> part = terms_of(whole, {k, lesser(whole.depth, k + chunk)});
     part.accumulate = whole.accumulate || k > 0;
+    if (const Index fetched = k * whole.next.stride;
+        whole.b.stride > simd.panel && whole.next.data) {
+      part.next = {whole.next.data + fetched, whole.next.size - fetched, whole.next.stride};
+    }
     if (const Index rest = whole.depth - k - chunk; rest > 0) {
       part.epilogue = {};
-      part.next = whole.b.row(k + chunk);
-      part.next_size = whole.b.stride <= simd.panel ? lesser(rest, chunk) * whole.b.stride : 0;
+      if (whole.b.stride <= simd.panel)
+        part.next = {whole.b.row(k + chunk), lesser(rest, chunk) * whole.b.stride};
     }
     simd.product(part);
   }

@@ -6,6 +6,7 @@
 #include "core/formulas/optimizers.h"
 #include "core/geometry.h"
 #include "core/random.h"
+#include "cpu/winograd_forms.h"
 
 namespace fastnn::cpu {
 
@@ -38,6 +39,14 @@ struct Epilogue {
   }
 };
 
+/// Memory to fetch into the cache during a product: a line every `stride` elements of `size`.
+template <class T>
+struct Upcoming {
+  static constexpr Index kLine = 64 / sizeof(T);
+  const T* data = nullptr;
+  Index size = 0, stride = kLine;
+};
+
 /// C(m, n) = the sum over k of A(m, k) B(k, n), one term after the other, for at most one panel of
 /// columns. A(m, k) is a[a_rows[m] + a_steps[k]], which describes a matrix, its transpose, and the
 /// patches under a convolution's windows alike. Row m of C starts at c[c_rows[m]].
@@ -53,8 +62,7 @@ struct Product {
   bool accumulate = false;  // add to C; its rows may then overlap
   bool lanewise = false;    // A(m, k) is a row too, and column n takes its element n
   Epilogue<T> epilogue = {};
-  const T* next = nullptr;  // memory to prefetch meanwhile
-  Index next_size = 0;
+  Upcoming<T> next = {};
 };
 
 /// y = (x - center) * scale + shift, with a value of each for each column.
@@ -90,6 +98,31 @@ struct Pooling {
   Range rows;
 };
 
+/// A small grid of pixels, of which only `rows` by `columns` exist. The others count as zeros.
+template <class T>
+struct Patch {
+  T* data;
+  Index corner, row_step, column_step;  // the corner may lie outside the memory
+  Range rows, columns;
+
+  FASTNN_INLINE Index offset(Index y, Index x) const {
+    return corner + y * row_step + x * column_step;
+  }
+  FASTNN_INLINE T* at(Index y, Index x) const { return data + offset(y, x); }
+};
+
+/// Between a patch and a matrix that has a row for each point, padded to whole vectors.
+template <class T>
+struct WinogradRoutines {
+  using ToPoints = void (*)(Index channels, const Patch<const T>&, Matrix<T> points);
+  /// The mask is laid out as the patch's data. Returns whether all was finite before the epilogue.
+  using FromPoints = bool (*)(Index channels, Matrix<const T> points, const Patch<T>&,
+                              const Epilogue<T>&);
+
+  ToPoints from_inputs, from_weights, from_outputs;
+  FromPoints to_outputs, to_weights;
+};
+
 template <class T>
 struct Routines {
   using In = Matrix<const T>;
@@ -102,6 +135,7 @@ struct Routines {
   void (*dots)(Extent, Index depth, In a, In b, Out c);
   /// Runs `rounds` of independent multiply-adds, and returns their count.
   double (*burn)(Index rounds);
+  WinogradRoutines<T> winograd[kWinogradFormCount];
 
   /// Fills with zeros if there is no x.
   void (*copy)(Extent, In x, Out y, const Epilogue<T>&);
@@ -125,8 +159,10 @@ struct Routines {
   void (*spread_pool)(const Pooling&, double scale, const T* x, T* y);
 
   void (*column_sums)(Extent, In x, double scale, T* sums);
-  /// Each column's sum of (a - a_center) * (b - b_center). a_center may be null.
-  void (*column_products)(Extent, In a, const T* a_center, In b, const T* b_center, T* sums);
+  /// Each column's scaled sums of (a - a_center), and of that times (b - b_center). a_center may be
+  /// null.
+  void (*column_moments)(Extent, In a, const T* a_center, In b, const T* b_center, double scale,
+                         T* sums, T* products);
   /// The center and the shift may be null.
   void (*affine)(Extent, In x, Affine<T>, Out y, const Epilogue<T>&);
   /// dx = scale * (dy - trend(x)).

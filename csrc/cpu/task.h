@@ -68,13 +68,19 @@ struct Task {
     simd.copy({1, size}, {gradient, 0}, (*this)[sink.gradient].from(0, offset), {});
   }
 
-  void update(const Sink& sink, Index offset, const T* gradient, Index size) const {
+  /// Where a parameter's weights and their two moments lie, from `offset` on. Any may be missing.
+  std::array<T*, 3> state(Id weights, Index offset) const {
     const auto moment = [&](size_t i) {
       T* const flat = reinterpret_cast<T*>(step.run.moments[i]);
-      return flat ? flat + step.addresses[sink.weights].offset + offset : nullptr;
+      return flat ? flat + step.addresses[weights].offset + offset : nullptr;
     };
+    return {(*this)[weights].from(0, offset).data, moment(0), moment(1)};
+  }
+
+  void update(const Sink& sink, Index offset, const T* gradient, Index size) const {
+    const auto [weights, first, second] = state(sink.weights, offset);
     if (!simd.update(sink.bias ? step.constants.for_bias() : step.constants,
-                     {size, gradient, (*this)[sink.weights].data + offset, moment(0), moment(1)})) {
+                     {size, gradient, weights, first, second})) {
       step.run.diverged = true;
     }
   }

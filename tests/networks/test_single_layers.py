@@ -92,3 +92,14 @@ def test_random_layer_does_nothing_outside_training(layer, shape, dtype, rng):
     np.testing.assert_array_equal(model.predict(x), x)
     size = x[0].size
     assert_close(model.jacobian(x).reshape(5, size, size), np.tile(np.eye(size), (5, 1, 1)))
+
+
+def test_batch_norm_keeps_a_mean_that_float32_would_round():
+    """Seen through the loss, which is zero only if the outputs are the exact ones."""
+    x = (10000 + np.arange(7)[:, None] ** 2 / 8).astype("float32")
+    for shape in [(1,), (3, 1)]:
+        wide = np.resize(x, (7, *shape)).astype("float64")
+        target = (wide - wide.mean()) / np.sqrt(wide.var() + 1e-5)
+        model = fnn.Sequential(fnn.BatchNorm(), input_shape=shape)
+        loss, _ = model.gradients(wide, target, loss="mae")
+        assert loss < 1e-6

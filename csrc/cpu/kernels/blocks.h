@@ -27,10 +27,8 @@ struct Blocking {
   /// Block `index` of the samples in `samples`.
   Block at(Range samples, Index index) const {
     const Index group = index / bands(), band = index % bands();
-    const Range mine = Share{group, ceil_div(samples.size(), images)}.of(samples.size());
-    return {{samples.begin + mine.begin, samples.begin + mine.end},
-            piece_of(height, band_rows, band),
-            band};
+    return {Share{group, ceil_div(samples.size(), images)}.of(samples),
+            piece_of(height, band_rows, band), band};
   }
 };
 

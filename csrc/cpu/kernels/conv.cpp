@@ -36,20 +36,19 @@ void add_direct(Builder& builder, const op::Conv& op) {
         for (Index i = mine.begin; i < mine.end; ++i) {
           const Panels::Panel panel = panels[i];
           const Index end = panel.row_offset(panels.depth());
-          multiply(task.simd,
-                   {.rows = patches.pixels(block),
-                    .depth = panels.depth(),
-                    .columns = panel.columns.size(),
-                    .a = x + first_input(c, panel),
-                    .a_rows = patches.windows.data(),
-                    .a_steps = patches.taps.data(),
-                    .b = panel.in(weights),
-                    .c = y.data + panel.column,
-                    .c_rows = outputs.data(),
-                    .lanewise = c.depthwise(),
-                    .epilogue = epilogue.from(0, panel.column),
-                    .next = weights + end,
-                    .next_size = lesser(panels.size() - end, kChunkDepth * panel.stride)});
+          multiply(task.simd, {.rows = patches.pixels(block),
+                               .depth = panels.depth(),
+                               .columns = panel.columns.size(),
+                               .a = x + first_input(c, panel),
+                               .a_rows = patches.windows.data(),
+                               .a_steps = patches.taps.data(),
+                               .b = panel.in(weights),
+                               .c = y.data + panel.column,
+                               .c_rows = outputs.data(),
+                               .lanewise = c.depthwise(),
+                               .epilogue = epilogue.from(0, panel.column),
+                               .next = {weights + end,
+                                        lesser(panels.size() - end, kChunkDepth * panel.stride)}});
           // Only a transposed layer's gradient has a mask. Its rows are not evenly spaced.
           if (op.finish.mask == kNone) continue;
           for (Index image = 0; image < block.images.size(); ++image) {

@@ -3,9 +3,10 @@
 
 namespace fastnn::cpu {
 
+constexpr Index kUnitRows = 6, kBlockRows = 10 * kTileRows;
+
 void add_dense(Builder& builder, const Panels& panels, Id x, Id weights, Id y,
                const Finish& finish) {
-  constexpr Index kUnitRows = 6, kBlockRows = 10 * kTileRows;
   const Index block = lesser(builder.rows(), kBlockRows);
   builder.table_bytes += (2 * block + panels.depth()) * sizeof(Index);
   builder.add({.name = "dense",
@@ -29,19 +30,18 @@ void add_dense(Builder& builder, const Panels& panels, Id x, Id weights, Id y,
         for (Index i = mine.begin; i < mine.end; ++i) {
           const Panels::Panel panel = panels[i];
           const Index end = panel.row_offset(panels.depth());
-          multiply(task.simd,
-                   {.rows = lesser(height, rows.end - m),
-                    .depth = panels.depth(),
-                    .columns = panel.columns.size(),
-                    .a = in.row(m),
-                    .a_rows = x_rows.data(),
-                    .a_steps = steps.data(),
-                    .b = panel.in(packed),
-                    .c = out.row(m) + panel.column,
-                    .c_rows = y_rows.data(),
-                    .epilogue = epilogue.from(m, panel.column),
-                    .next = packed + end,
-                    .next_size = lesser(panels.size() - end, kChunkDepth * panel.stride)});
+          multiply(task.simd, {.rows = lesser(height, rows.end - m),
+                               .depth = panels.depth(),
+                               .columns = panel.columns.size(),
+                               .a = in.row(m),
+                               .a_rows = x_rows.data(),
+                               .a_steps = steps.data(),
+                               .b = panel.in(packed),
+                               .c = out.row(m) + panel.column,
+                               .c_rows = y_rows.data(),
+                               .epilogue = epilogue.from(m, panel.column),
+                               .next = {packed + end,
+                                        lesser(panels.size() - end, kChunkDepth * panel.stride)}});
         }
       }
     });
@@ -51,6 +51,7 @@ void add_dense(Builder& builder, const Panels& panels, Id x, Id weights, Id y,
 void add_dense_weight_gradient(Builder& builder, const op::ConvWeightGradient& op) {
   const Panels panels = builder.panels(op.convolution.weight());
   const Index rows = builder.rows(), size = panels.size(), width = builder.tiling.panel;
+  const bool uncached = rows * panels.depth() > builder.fitting(1024);
   const Index height = lesser(panels.depth(), 2 * kTileRows),
               blocks = ceil_div(panels.depth(), height);
   const Index pieces = panels.count() * blocks;
@@ -81,16 +82,27 @@ void add_dense_weight_gradient(Builder& builder, const op::ConvWeightGradient& o
       const Index offset = panel.row_offset(k.begin), count = k.size() * panel.stride;
       T* const gradient = shards > 1 ? task[partials].data + shard * size + offset : task.scratch;
       if (panel.columns.size() < panel.stride) std::fill_n(gradient, count, T(0));
-      multiply(task.simd, {.rows = k.size(),
-                           .depth = batch.size(),
-                           .columns = panel.columns.size(),
-                           .a = x.row(batch.begin) + k.begin,
-                           .a_rows = inputs.data(),
-                           .a_steps = samples.data(),
-                           .b = dy.from(batch.begin, panel.column),
-                           .c = gradient,
-                           .c_rows = (panel.stride == width ? full_rows : last_rows).data(),
-                           .b_padded = false});
+      // Each tile hides the fetching of a line of the next block's x, or of what the update needs.
+      std::array<Upcoming<T>, 2 * kTileRows / kUnitRows> needed{};
+      for (Index i = 0; i < 3 && uncached; ++i) {
+        const Index later = k.end % panels.depth() + i * Upcoming<T>::kLine;
+        needed[i] = {x.row(batch.begin) + later, batch.size() * x.stride, x.stride};
+        if (const T* state = task.state(op.sink.weights, offset)[i]) needed[3 + i] = {state, count};
+      }
+      const Index at_once = uncached ? kUnitRows : height;
+      for (Index m = 0; m < k.size(); m += at_once) {
+        multiply(task.simd, {.rows = lesser(at_once, k.size() - m),
+                             .depth = batch.size(),
+                             .columns = panel.columns.size(),
+                             .a = x.row(batch.begin) + k.begin + m,
+                             .a_rows = inputs.data(),
+                             .a_steps = samples.data(),
+                             .b = dy.from(batch.begin, panel.column),
+                             .c = gradient + m * panel.stride,
+                             .c_rows = (panel.stride == width ? full_rows : last_rows).data(),
+                             .b_padded = false,
+                             .next = needed[m / kUnitRows]});
+      }
       if (shards == 1) task.deliver(op.sink, offset, gradient, count);
     }
   });

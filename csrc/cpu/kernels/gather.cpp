@@ -134,8 +134,10 @@ void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte
 }
 
 /// Shuffled rows defeat the hardware's prefetcher, so ask for those that come later in the run.
+/// Inlined, or GCC finds that the call has no effect and drops it.
 template <class T>
-void prefetch_row(const Task<T>& task, const ArrayView& array, Index row, Index bytes) {
+FASTNN_INLINE void prefetch_row(const Task<T>& task, const ArrayView& array, Index row,
+                                Index bytes) {
   const Index distance = bytes <= 256 ? 32 : 2;
   if (!task.step.run.order || task.step.first + task.first + row + distance >= task.step.run.end)
     return;

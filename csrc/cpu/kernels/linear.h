@@ -17,7 +17,7 @@ void add_direct(Builder& builder, const op::Conv& op);
 void add_direct(Builder& builder, const op::ConvTranspose& op);
 void add_direct(Builder& builder, const op::ConvWeightGradient& op);
 
-// linear.cpp
+// transposed_weights.cpp
 /// Rows [k.begin, k.end) of each of a weight's matrices, transposed and packed again.
 struct TransposedRows {
   Range k;
@@ -27,6 +27,8 @@ struct TransposedRows {
 /// Derives those for each of `ranges` from `weights`, into the tensor that it returns.
 Id add_transposed(Builder& builder, WeightShape shape, Id weights, const std::vector<Range>& ranges,
                   std::vector<TransposedRows>& parts);
+/// Derives the weights of an ungrouped `c` with the taps reversed, and inputs and outputs swapped.
+Id add_mirrored(Builder& builder, const Convolution& c, Id weights);
 
 /// Whether weights are too large for each thread to read all of them for a few rows.
 inline bool is_heavy(const Builder& builder, Index weights) {

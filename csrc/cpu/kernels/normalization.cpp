@@ -7,16 +7,51 @@
 namespace fastnn::cpu {
 namespace {
 
+/// Three values for each channel. The mean is center + rest, since one rounded number would be too
+/// coarse for data that lie far from zero.
+template <class T>
+struct Moments {
+  static constexpr Index kCount = 3;
+  T *center, *rest, *variance;
+
+  Moments(T* data, Index channels)
+      : center(data), rest(center + channels), variance(rest + channels) {}
+
+  /// The variance is about the center.
+  void measure(const Routines<T>& simd, Extent extent, Matrix<T> x) const {
+    const double share = 1 / static_cast<double>(extent.rows);
+    simd.column_sums(extent, x, share, center);
+    simd.column_moments(extent, x, center, x, center, share, rest, variance);
+  }
+
+  /// Having measured the centers of `groups`, which are rows of Moments, adds what lies around
+  /// them.
+  void include(const Routines<T>& simd, Extent extent, Matrix<T> groups, T* scratch) const {
+    const double share = 1 / static_cast<double>(extent.rows);
+    const Index channels = rest - center;
+    const Moments means(scratch, channels);
+    T* const covariance = means.center;
+    simd.column_moments(extent, groups.from(0, channels), nullptr, groups, center, share,
+                        means.rest, covariance);
+    simd.column_sums(extent, groups.from(0, 2 * channels), share, means.variance);
+    for (Index c = 0; c < extent.columns; ++c) {
+      rest[c] += means.rest[c];
+      variance[c] += means.variance[c] + 2 * covariance[c];
+    }
+  }
+};
+
 /// The tensor op::BatchNorm::statistics, from some channel on.
 template <class T>
-struct Statistics {
-  T *mean, *variance, *inverse_deviation, *scale;
+struct Statistics : Moments<T> {
+  static constexpr Index kCount = Moments<T>::kCount + 3;
+  T *inverse_deviation, *scale, *shift;
 
   Statistics(const Task<T>& task, const op::BatchNorm& op, Index first = 0)
-      : mean(task[op.statistics].data + first),
-        variance(mean + op.norm.channels),
-        inverse_deviation(variance + op.norm.channels),
-        scale(inverse_deviation + op.norm.channels) {}
+      : Moments<T>(task[op.statistics].data + first, op.norm.channels),
+        inverse_deviation(this->variance + op.norm.channels),
+        scale(inverse_deviation + op.norm.channels),
+        shift(scale + op.norm.channels) {}
 };
 
 /// A share of the channels, cut at whole vectors.
@@ -27,28 +62,21 @@ Range channels_of(const Task<T>& task, Index channels) {
           lesser(channels, vectors.end * task.simd.lanes)};
 }
 
-/// Each column's mean, and its sum of squared deviations from that.
-template <class T>
-void moments(const Routines<T>& simd, Extent extent, Matrix<T> x, T* mean, T* squares) {
-  simd.column_sums(extent, x, 1 / static_cast<double>(extent.rows), mean);
-  simd.column_products(extent, x, mean, x, mean, squares);
-}
-
-/// Adds a kernel that reduces each sample to two values a channel: body(task, extent, at, first,
-/// second).
+/// Adds a kernel that reduces each sample to `count` values a channel: body(task, extent, at,
+/// sums).
 template <class Body>
-Id add_sample_sums(Builder& builder, const op::Norm& norm, std::vector<Id> reads, Body body) {
+Id add_sample_sums(Builder& builder, const op::Norm& norm, Index count, std::vector<Id> reads,
+                   Body body) {
   const Index channels = norm.channels, pixels = builder.size(norm.x) / channels;
-  const Id sums = builder.program.add_rows(2 * channels);
+  const Id sums = builder.program.add_rows(count * channels);
   builder.add({.name = "sample-statistics",
                .reads = std::move(reads),
                .writes = {sums},
                .cycles = builder.row_cycles(norm.x, 4)},
               [=]<class T>(const Task<T>& task) {
     for_each_row(task, 1, [&](Index row, Range) {
-      body(task, Extent{pixels, channels}, [&](Id id) {
-        return Matrix<T>{task[id].row(row), channels};
-      }, task[sums].row(row), task[sums].row(row) + channels);
+      body(task, Extent{pixels, channels},
+           [&](Id id) { return Matrix<T>{task[id].row(row), channels}; }, task[sums].row(row));
     });
   });
   return sums;
@@ -57,45 +85,43 @@ Id add_sample_sums(Builder& builder, const op::Norm& norm, std::vector<Id> reads
 void add_statistics(Builder& builder, const op::BatchNorm& op) {
   const op::Norm norm = op.norm;
   const Index pixels = builder.size(norm.x) / norm.channels;
+  builder.program.tensors[op.statistics].size = Statistics<float>::kCount * norm.channels;
   Id samples = op.from_batch ? norm.x : kNone;
   if (op.from_batch && pixels > 1) {
-    samples = add_sample_sums(
-        builder, norm, {norm.x},
-        [norm](const auto& task, Extent extent, auto at, auto* mean, auto* squares) {
-      moments(task.simd, extent, at(norm.x), mean, squares);
+    samples = add_sample_sums(builder, norm, Moments<float>::kCount, {norm.x},
+                              [norm](const auto& task, Extent extent, auto at, auto* moments) {
+      Moments(moments, norm.channels).measure(task.simd, extent, at(norm.x));
     });
   }
   builder.add(
       {.name = "statistics",
        .scope = op.from_batch ? Scope::Batch : Scope::Prepare,
-       .reads = {samples, norm.weight, op.mean, op.variance},
+       .reads = {samples, norm.weight, norm.bias, op.mean, op.variance},
        .writes = {op.statistics},
        .cycles = builder.pass_cycles(
            norm.channels, 100 + (op.from_batch ? 4 * static_cast<double>(builder.rows()) : 0)),
-       .scratch = norm.channels},
+       .scratch = Moments<float>::kCount * norm.channels},
       [=]<class T>(const Task<T>& task) {
     const Range mine = channels_of(task, norm.channels);
     const Statistics<T> s(task, op, mine.begin);
     if (op.from_batch) {
-      // The variance of the samples' means, plus the mean of their variances.
-      const Extent extent{task.rows, mine.size()};
-      moments(task.simd, extent, task[samples].from(0, mine.begin), s.mean, s.variance);
-      const double per_value = 1 / static_cast<double>(task.rows * pixels);
-      if (pixels > 1)
-        task.simd.column_sums(extent, task[samples].from(0, norm.channels + mine.begin), per_value,
-                              task.scratch);
-      for (Index c = 0; c < mine.size(); ++c) {
-        s.variance[c] =
-            s.variance[c] / static_cast<T>(task.rows) + (pixels > 1 ? task.scratch[c] : 0);
-      }
+      const Matrix<T> rows = task[samples].from(0, mine.begin);
+      s.measure(task.simd, {task.rows, mine.size()}, rows);
+      if (pixels > 1) s.include(task.simd, {task.rows, mine.size()}, rows, task.scratch);
+      for (Index c = 0; c < mine.size(); ++c)
+        s.variance[c] = std::max(s.variance[c] - s.rest[c] * s.rest[c], T(0));
     } else {
-      std::copy_n(task[op.mean].data + mine.begin, mine.size(), s.mean);
+      std::copy_n(task[op.mean].data + mine.begin, mine.size(), s.center);
+      std::fill_n(s.rest, mine.size(), T(0));
       std::copy_n(task[op.variance].data + mine.begin, mine.size(), s.variance);
     }
-    const T* const weight = task[norm.weight].data + mine.begin;
+    const T *const weight = task[norm.weight].data + mine.begin, *const bias =
+                                                                     task[norm.bias].data +
+                                                                     mine.begin;
     for (Index c = 0; c < mine.size(); ++c) {
       s.inverse_deviation[c] = 1 / std::sqrt(s.variance[c] + static_cast<T>(norm.eps));
       s.scale[c] = s.inverse_deviation[c] * weight[c];
+      s.shift[c] = bias[c] - s.rest[c] * s.scale[c];
     }
   });
 }
@@ -105,7 +131,7 @@ void track(const Task<T>& task, const op::BatchNormBackward& op, Range channels,
   const Statistics<T> s(task, op.forward);
   T *const mean = task[op.forward.mean].data, *const variance = task[op.forward.variance].data;
   for (Index c = channels.begin; c < channels.end; ++c) {
-    const auto new_mean = static_cast<T>((1 - op.momentum) * mean[c] + op.momentum * s.mean[c]);
+    const auto new_mean = static_cast<T>((1 - op.momentum) * mean[c] + op.momentum * s.center[c]);
     const auto new_variance = static_cast<T>((1 - op.momentum) * variance[c] +
                                              op.momentum * s.variance[c] * count / (count - 1));
     if (!std::isfinite(new_mean) || !std::isfinite(new_variance)) {
@@ -124,13 +150,12 @@ Id add_parameter_gradients(Builder& builder, const op::BatchNormBackward& op) {
   const Id x = forward.norm.x;
   const Index channels = forward.norm.channels, pixels = builder.size(x) / channels;
   const auto sum_up = [=]<class T>(const Task<T>& task, Extent extent, auto at, T* sums,
-                                   T* products, Index first = 0) {
-    task.simd.column_sums(extent, at(op.dy), 1, sums);
-    task.simd.column_products(extent, at(op.dy), nullptr, at(x),
-                              Statistics<T>(task, forward, first).mean, products);
+                                   Index first = 0) {
+    task.simd.column_moments(extent, at(op.dy), nullptr, at(x),
+                             Statistics<T>(task, forward, first).center, 1, sums, sums + channels);
   };
   const Id samples =
-      pixels > 1 ? add_sample_sums(builder, forward.norm, {x, op.dy, forward.statistics}, sum_up)
+      pixels > 1 ? add_sample_sums(builder, forward.norm, 2, {x, op.dy, forward.statistics}, sum_up)
                  : kNone;
   const Id trend = builder.single(2 * channels);
   const bool tracks = op.momentum > 0;
@@ -151,16 +176,15 @@ Id add_parameter_gradients(Builder& builder, const op::BatchNormBackward& op) {
       task.simd.column_sums(extent, task[samples].from(0, mine.begin), 1, sums);
       task.simd.column_sums(extent, task[samples].from(0, channels + mine.begin), 1, products);
     } else {
-      sum_up(task, extent, [&](Id id) { return task[id].from(0, mine.begin); }, sums, products,
-             mine.begin);
+      sum_up(task, extent, [&](Id id) { return task[id].from(0, mine.begin); }, sums, mine.begin);
     }
     const Statistics<T> s(task, forward, mine.begin);
     const auto count = static_cast<T>(task.rows * pixels);
     T *const slope = task[trend].data + mine.begin, *const level = slope + channels;
     for (Index c = 0; c < mine.size(); ++c) {
-      products[c] *= s.inverse_deviation[c];
+      products[c] = (products[c] - s.rest[c] * sums[c]) * s.inverse_deviation[c];
       slope[c] = products[c] * s.inverse_deviation[c] / count;
-      level[c] = sums[c] / count;
+      level[c] = sums[c] / count - s.rest[c] * slope[c];
     }
     task.deliver(op.weight, mine.begin, products, mine.size());
     task.deliver(op.bias, mine.begin, sums, mine.size());
@@ -175,13 +199,13 @@ void lower(Builder& builder, const op::BatchNorm& op) {
   add_statistics(builder, op);
   const op::Norm norm = op.norm;
   builder.add({.name = "batch-norm",
-               .reads = {norm.x, norm.bias, op.statistics},
+               .reads = {norm.x, op.statistics},
                .writes = {op.y},
                .cycles = builder.row_cycles(op.y, 3)},
               [=, pixels = builder.size(op.y) / norm.channels]<class T>(const Task<T>& task) {
     const Statistics<T> s(task, op);
     for_pixels(task, pixels, norm.channels, [&](Extent extent, auto at) {
-      task.simd.affine(extent, at(norm.x), {s.mean, s.scale, task[norm.bias].data}, at(op.y),
+      task.simd.affine(extent, at(norm.x), {s.center, s.scale, s.shift}, at(op.y),
                        {.relu = op.finish.relu});
     });
   });
@@ -200,7 +224,7 @@ void lower(Builder& builder, const op::BatchNormBackward& op) {
     const T* const slope = task[trend].data;
     for_pixels(task, pixels, norm.channels, [&](Extent extent, auto at) {
       if (op.forward.from_batch) {
-        task.simd.detrend(extent, at(op.dy), at(norm.x), {s.mean, slope, slope + norm.channels},
+        task.simd.detrend(extent, at(op.dy), at(norm.x), {s.center, slope, slope + norm.channels},
                           s.scale, at(op.dx));
       } else {
         task.simd.affine(extent, at(op.dy), {nullptr, s.scale, nullptr}, at(op.dx), {});

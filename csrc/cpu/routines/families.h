@@ -20,6 +20,7 @@ struct Tables {
 };
 
 void fill_product(Tables tables);
+void fill_winograd(Tables tables);
 void fill_movement(Tables tables);
 void fill_elementwise(Tables tables);
 void fill_pooling(Tables tables);
@@ -40,6 +41,14 @@ FASTNN_INLINE Vec<T> finished(Vec<T> value, const Epilogue<T>& epilogue, Index r
     value = formula::ReLU::gradient(access.load(epilogue.mask.row(row) + column), value);
   }
   return value;
+}
+
+/// `pointer + step`, hidden from the compiler, which would keep every multiple of a step in memory.
+template <class T>
+FASTNN_INLINE T* stepped(T* pointer, Index step) {
+  pointer += step;
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 /// y(row, column) = value(row, column, access), a vector at a time.

@@ -16,23 +16,54 @@ FASTNN_INLINE Vec<T> apply(const Affine<T>& affine, Vec<T> x, Index n, Access ac
              load_or_zero(affine.shift, n, access));
 }
 
-template <class T>
-void column_sums(Extent extent, In<T> x, double scale, T* sums) {
-  for_vectors<T>(extent.columns, [&](Index n, auto access) FASTNN_LAMBDA {
-    access.store(sums + n, long_sum<T>(extent.rows, scale, [&](Index m) FASTNN_LAMBDA {
-      return access.load(x.row(m) + n);
-    }));
-  });
+/// Sets results[i] to scale times each column's sum i, where add(m, n, access, sums) adds row m.
+/// Short runs of rows go in turn, so that memory is read nearly in order.
+template <class T, int Count, class Add>
+FASTNN_INLINE void sum_columns(Extent extent, double scale, T* const (&results)[Count],
+                               const Add& add) {
+  constexpr Index kVectors = 4, kWidth = kVectors * kLanes<T>;
+  for (Index first = 0; first < extent.columns; first += kWidth) {
+    const Index width = lesser(kWidth, extent.columns - first);
+    Total<T> totals[kVectors][Count];
+    for (Index begin = 0; begin < extent.rows; begin += kShortSum) {
+      for_vectors<T>(width, [&](Index n, auto access) FASTNN_LAMBDA {
+        Vec<T> sums[Count] = {};
+        for (Index m = begin, end = lesser(extent.rows, begin + kShortSum); m < end; ++m) {
+          add(m, first + n, access, sums);
+        }
+        for (int i = 0; i < Count; ++i) totals[n / kLanes<T>][i].add(sums[i]);
+      });
+    }
+    for_vectors<T>(width, [&](Index n, auto access) FASTNN_LAMBDA {
+      for (int i = 0; i < Count; ++i) {
+        access.store(results[i] + first + n, totals[n / kLanes<T>][i].times(scale));
+      }
+    });
+  }
 }
 
 template <class T>
-void column_products(Extent extent, In<T> a, const T* a_center, In<T> b, const T* b_center,
-                     T* sums) {
-  for_vectors<T>(extent.columns, [&](Index n, auto access) FASTNN_LAMBDA {
-    const Vec<T> a0 = load_or_zero(a_center, n, access), b0 = access.load(b_center + n);
-    access.store(sums + n, long_sum<T>(extent.rows, 1, [&](Index m) FASTNN_LAMBDA {
-      return (access.load(a.row(m) + n) - a0) * (access.load(b.row(m) + n) - b0);
-    }));
+void column_sums(Extent extent, In<T> x, double scale, T* sums) {
+  if (extent.rows <= kShortSum) {
+    return fill_matrix<T>({1, extent.columns}, {sums},
+                          [&](Index, Index n, auto access) FASTNN_LAMBDA {
+      return long_sum<T>(extent.rows, scale,
+                         [&](Index m) FASTNN_LAMBDA { return access.load(x.row(m) + n); });
+    });
+  }
+  sum_columns<T>(extent, scale, {sums},
+                 [&](Index m, Index n, auto access, Vec<T>* run)
+                     FASTNN_LAMBDA { run[0] = run[0] + access.load(x.row(m) + n); });
+}
+
+template <class T>
+void column_moments(Extent extent, In<T> a, const T* a_center, In<T> b, const T* b_center,
+                    double scale, T* sums, T* products) {
+  sum_columns<T>(extent, scale, {sums, products},
+                 [&](Index m, Index n, auto access, Vec<T>* run) FASTNN_LAMBDA {
+    const Vec<T> deviation = access.load(a.row(m) + n) - load_or_zero(a_center, n, access);
+    run[0] = run[0] + deviation;
+    run[1] = fma(deviation, access.load(b.row(m) + n) - access.load(b_center + n), run[1]);
   });
 }
 
@@ -121,7 +152,7 @@ void layer_norm_backward(Extent extent, double eps, In<T> x, const T* weight, In
 void fill_normalization(Tables tables) {
   tables.each([]<class T>(Routines<T>& table) {
     table.column_sums = column_sums<T>;
-    table.column_products = column_products<T>;
+    table.column_moments = column_moments<T>;
     table.affine = affine<T>;
     table.detrend = detrend<T>;
     table.layer_norm = layer_norm<T>;

@@ -58,34 +58,30 @@ FASTNN_INLINE void store_tile(const Product<T>& p, Index first_row, Vec<T> (&sum
                    FASTNN_LAMBDA { access.store(c + c_rows[m] + n, sum); });
 }
 
-/// Walks over the memory to prefetch, by the same distance in each step of each tile.
-struct Lookahead {
-  const char* at;
-  Index step;
-};
-
 /// Computes `rows` of C, in tiles of exactly Rows by Vectors.
 template <class T, int Rows, int Vectors, Form kForm>
-__attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Lookahead& lookahead) {
+__attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Upcoming<T>& next) {
   const Index rest = p.columns - (Vectors - 1) * kLanes<T>;
   const Partial<T> last(rest);
   const auto load = [&](const T* row, int v) FASTNN_LAMBDA {
     const T* const from = row + v * kLanes<T>;
     return kForm != Form::Plain && v == Vectors - 1 ? last.load(from) : Whole<T>{}.load(from);
   };
-  Lookahead ahead = lookahead;
 
   for (Index first = rows.begin; first < rows.end; first += Rows) {
     Vec<T> sums[Rows][Vectors];
     const T* a[Rows];
     FASTNN_UNROLL
     for (int m = 0; m < Rows; ++m) {
-      a[m] = p.a + p.a_rows[first + m];
-      // Opaque, or the compiler adds the row and the step anew for each element.
-      asm("" : "+r"(a[m]));
+      a[m] = stepped(p.a, p.a_rows[first + m]);
       FASTNN_UNROLL
       for (int v = 0; v < Vectors; ++v) sums[m][v] = 0;
     }
+
+    // Each step of the sum fetches a line, as long as any are left.
+    const T* ahead = next.size > 0 ? next.data : p.b.data;
+    const Index leap = next.size > 0 ? next.stride : 0;
+    next.size -= p.depth * leap;
 
     const T* b = p.b.data;
     for (const Index *step = p.a_steps, *end = step + p.depth; step != end;
@@ -93,9 +89,9 @@ __attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Lookah
       Vec<T> right[Vectors];
       FASTNN_UNROLL
       for (int v = 0; v < Vectors; ++v) right[v] = load(b, v);
-      if constexpr (Vectors == kMostVectors) {
-        __builtin_prefetch(ahead.at, 0, 2);
-        ahead.at += ahead.step;
+      if constexpr (Vectors > 1) {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += leap;
       }
       FASTNN_UNROLL
       for (int m = 0; m < Rows; ++m) {
@@ -105,29 +101,26 @@ __attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Lookah
       }
     }
 
+    next.data = ahead;
+
     if (rest == kLanes<T>) {
       store_tile(p, first, sums, Whole<T>{});
     } else {
       store_tile(p, first, sums, last);
     }
   }
-  lookahead = ahead;
 }
 
 /// Cuts the rows into tiles whose heights differ by at most one, so that none is very short.
 template <class T, int Vectors, Form kForm, size_t... Height>
 void run_rows(const Product<T>& p, std::index_sequence<Height...>) {
-  static constexpr void (*kByHeight[])(const Product<T>&, Range,
-                                       Lookahead&) = {run_tiles<T, Height + 1, Vectors, kForm>...};
+  static constexpr void (*kByHeight[])(
+      const Product<T>&, Range, Upcoming<T>&) = {run_tiles<T, Height + 1, Vectors, kForm>...};
   const Index tiles = ceil_div(p.rows, sizeof...(Height));
   const Index height = p.rows / tiles, taller = p.rows % tiles * (height + 1);
-  Lookahead lookahead{reinterpret_cast<const char*>(p.b.data), 0};
-  if (p.next_size > 0 && p.depth > 0) {
-    lookahead = {reinterpret_cast<const char*>(p.next),
-                 lesser(64, ceil_div(p.next_size * Index{sizeof(T)}, tiles * p.depth))};
-  }
-  if (taller > 0) kByHeight[height](p, {0, taller}, lookahead);
-  kByHeight[height - 1](p, {taller, p.rows}, lookahead);
+  Upcoming<T> next = p.next;
+  if (taller > 0) kByHeight[height](p, {0, taller}, next);
+  kByHeight[height - 1](p, {taller, p.rows}, next);
 }
 
 template <class T, int Vectors = kMostVectors>

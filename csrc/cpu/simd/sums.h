@@ -7,21 +7,32 @@ namespace fastnn::cpu::FASTNN_ISA {
 
 constexpr Index kShortSum = 16;
 
+/// A double for each lane of a vector.
+template <class T>
+class Total {
+ public:
+  FASTNN_INLINE void add(Vec<T> value) { sum_ += __builtin_convertvector(value.raw, Wide); }
+  FASTNN_INLINE Vec<T> times(double scale) const {
+    return typename Vec<T>::Raw(__builtin_convertvector(sum_ * scale, typename Vec<T>::Raw));
+  }
+
+ private:
+  using Wide = typename Register<double, kLanes<T> * sizeof(double)>::type;
+  Wide sum_{};
+};
+
 /// scale * the sum of term(i) for i below `count`, lane by lane.
 template <class T, class Term>
 FASTNN_INLINE Vec<T> long_sum(Index count, double scale, const Term& term) {
-  using Wide = typename Register<double, kLanes<T> * sizeof(double)>::type;
   const auto run = [&](Index begin) FASTNN_LAMBDA {
     Vec<T> sum = 0;
     for (Index i = begin, end = lesser(count, begin + kShortSum); i < end; ++i) sum = sum + term(i);
     return sum;
   };
   if (count <= kShortSum) return run(0) * scale;
-  Wide total{};
-  for (Index begin = 0; begin < count; begin += kShortSum) {
-    total += __builtin_convertvector(run(begin).raw, Wide);
-  }
-  return typename Vec<T>::Raw(__builtin_convertvector(total * scale, typename Vec<T>::Raw));
+  Total<T> total;
+  for (Index begin = 0; begin < count; begin += kShortSum) total.add(run(begin));
+  return total.times(scale);
 }
 
 /// The sum over a row of `count` elements, where term(i, access) gives a vector of them.
