@@ -6,7 +6,7 @@ Arrays of a real dtype pass through uncopied, whatever their strides, so memory 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -54,6 +54,12 @@ def as_array(data: Any, name: str) -> Array:
     )
 
 
+def entries(data: Any) -> Iterable[Any]:
+    """Python's own loop over `__getitem__` ignores the length, so one that slices never ends."""
+    indexed = hasattr(data, "__len__") and not hasattr(data, "__iter__")
+    return (data[index] for index in range(len(data))) if indexed else data
+
+
 def _convert(data: Any, name: str) -> Array:
     if isinstance(data, ndarray):
         if not isinstance(data, np.memmap) and np.ma.is_masked(data):
@@ -65,6 +71,10 @@ def _convert(data: Any, name: str) -> Array:
         return _from_frame(data, name)
     elif hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix, expected a dense array; pass its .toarray()")
+    elif isinstance(data, str):
+        raise TypeError(f"{name} must be an array of numbers, got the string {data[:80]!r}")
+    elif not hasattr(data, "__array__") and (listed := entries(data)) is not data:
+        data = list(listed)
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native
 from .arguments import fraction
-from .arrays import Array
+from .arrays import Array, entries
 from .samples import Reader, Samples
 from .splitting import split_rows
 from .weighting import ClassWeights, Tally
@@ -128,7 +128,7 @@ class SourceFeed:
 
     def _read(self) -> Iterator[Samples]:
         steps = 0
-        for index, batch in enumerate(_each(self._source)):
+        for index, batch in enumerate(entries(self._source)):
             with _located(f"batch {index} of {self._name}"):
                 samples = self.reader.read(*_parts(batch))
             if not len(samples.x):
@@ -206,12 +206,6 @@ def _located(place: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{place}: {error}") from None
-
-
-def _each(source: Any) -> Iterable[Any]:
-    """Python's own loop over `__getitem__` ignores the length, and slicing never ends it."""
-    indexed = hasattr(source, "__len__") and not hasattr(source, "__iter__")
-    return (source[index] for index in range(len(source))) if indexed else source
 
 
 def _parts(batch: Any) -> Sequence[Any]:

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from .extras import requiring
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -24,11 +26,9 @@ class History(dict[str, list[float]]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """One panel per score, training beside validation. Saved to `path` if one is given."""
-        try:
+        with requiring("plot", "History.plot"):
             from matplotlib import pyplot
             from matplotlib.ticker import MaxNLocator
-        except ImportError as error:
-            raise ImportError("History.plot needs matplotlib: pip install matplotlib") from error
 
         names = [name for name in self if not name.startswith("val_")]
         size = (4 * len(names), 3.2)

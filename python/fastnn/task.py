@@ -114,9 +114,11 @@ class Task:
         if isinstance(self.loss, CrossEntropy) or (custom and self.metrics == ("accuracy",)):
             if arrays.fits(y, shape[:-1]):
                 return True
+            cure = ". For one class per sample, put Flatten or GlobalAvgPool before the last Dense"
             raise ValueError(
                 f"y has shape {y.shape}, expected class numbers of shape {(len(y), *shape[:-1])} "
                 f"or one-hot rows of shape {(len(y), *shape)}"
+                + (cure if len(shape) > 1 and arrays.fits(y, ()) else "")
             )
         if shape[-1] > 1 and y.shape[1:] == shape[:-1] and y.dtype.kind != "f":
             raise ValueError(

@@ -15,6 +15,8 @@ from .losses import CrossEntropy
 from .samples import Samples
 from .task import Task
 
+_MOST_MEAN = 1e20  # the kernels multiply by a weight and by the inverse of this mean in float32
+
 
 class Tally:
     """Totals over the targets, chunk by chunk. A vector of class probabilities is one target."""
@@ -72,6 +74,11 @@ class Tally:
             raise ValueError(
                 f"the targets' weights sum to {total:g}, so they have no mean: at least one "
                 "target must be present (not NaN) and have a sample and class weight above 0"
+            )
+        if not 1 / _MOST_MEAN < (mean := total / self._targets) < _MOST_MEAN:
+            raise ValueError(
+                f"the weights have a mean of {mean:g}, too far from 1 to compute with. Only "
+                "their ratios count, so divide them by the largest"
             )
         return self._targets / total
 

@@ -173,6 +173,7 @@ class Sparse:
         (pd.Series([X[0], X[0, :2]]), [0, 1], ValueError, "x must have rows of one shape"),
         ([[10**400] * 4], [0], ValueError, "x holds a number too large"),
         ({"age": X[:, 0]}, LABELS, TypeError, "x must be an array of numbers, got dict"),
+        (FRAME, "label", TypeError, "y must be an array of numbers, got the string 'label'"),
         (None, LABELS, TypeError, "x must be an array of numbers, got NoneType"),
         (X, 1, ValueError, "expected 24 rows like x"),
         (X, LABELS + 1, ValueError, "3 in row 2, but a label is an integer from 0 to 2"),

@@ -89,6 +89,11 @@ def test_a_bad_source_is_named_and_its_steps_are_undone(source, options, error, 
         fit(model, source, **options)
 
 
+def test_a_source_is_not_read_without_end_where_an_array_is_expected():
+    with pytest.raises(ValueError, match="x must have rows of one shape"):
+        mlp().predict(Indexed(Batches(X, Y)))
+
+
 def test_one_pass_needs_no_more_than_a_generator():
     model = fitted(mlp(), X, Y, loss="mse")
     assert model.evaluate(iter(Batches(X, Y))) == model.evaluate(Batches(X, Y))

@@ -60,6 +60,8 @@ def test_a_label_for_each_position_of_a_sequence():
     x = LOGITS.reshape(2, 2, 3)
     assert SURPRISES.mean() == loss_of(model, x, LABELS.reshape(2, 2), "cross_entropy")
     assert_array_equal(model.predict_classes(x), [[0, 1], [2, 2]])
+    with pytest.raises(ValueError, match="put Flatten or GlobalAvgPool before the last Dense"):
+        model.evaluate(x, [0, 1], loss="cross_entropy")
 
 
 def test_numbers_have_no_classes_and_neither_has_nan():
@@ -122,6 +124,8 @@ def test_class_and_sample_weights_multiply():
         ({"sample_weight": [1, 1]}, "expected 4 rows"),
         ({"sample_weight": np.ones((4, 3))}, r"expected \(4,\)"),
         ({"sample_weight": np.zeros(4)}, "weights sum to 0"),
+        ({"sample_weight": np.full(4, 1e-60)}, "mean of 1e-60.*divide them by the largest"),
+        ({"class_weight": [1e60] * 3}, "divide them by the largest"),
         ({"class_weight": {3: 1}}, "class_weight must be at most 2"),
         ({"class_weight": [1, 2]}, r"expected \(3,\)"),
         ({"class_weight": "auto"}, "'balanced'"),
