@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import signal
 import subprocess
 import sys
 
@@ -217,7 +216,7 @@ def test_ctrl_c_keeps_the_weights_so_far():
     class Impatient(np.random.RandomState):
         def shuffle(self, order):
             if len(fitted.loss_curve_) == 3:
-                signal.raise_signal(signal.SIGINT)
+                raise KeyboardInterrupt
             super().shuffle(order)
 
     fitted = classifier(random_state=Impatient(0))
