@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "capi/device.h"
 #include "core/plan_cache.h"
 
 namespace fastnn::capi {
@@ -46,12 +45,14 @@ void Model::set(size_t parameter, const void* values) {
 }
 
 Context::Turn::Turn(Context& context) : busy_(context.busy_) {
+  if (context.options_.device != FASTNN_CPU) on_gpu_.emplace(context.options_);
   require(!busy_.test_and_set(std::memory_order_acquire),
           "another thread is using this plan or context; each thread needs its own");
 }
 
 Context::Context(std::shared_ptr<const Model> model, const fastnn_context_config& config)
     : model_(std::move(model)),
+      options_{model_->device, config.threads, config.stream},
       inputs_(model_->graph.size(0)),
       outputs_(model_->graph.size(model_->graph.output())),
       ldx_(row_stride("x", config.ldx, inputs_)),
@@ -63,7 +64,7 @@ Context::Context(std::shared_ptr<const Model> model, const fastnn_context_config
   require(config.y_dtype == (wide ? FASTNN_FLOAT64 : FASTNN_FLOAT32), "the model computes in ",
           wide ? "float64" : "float32", ", so y_dtype must be FASTNN_FLOAT", wide ? 64 : 32);
 
-  const OnDevice on({model_->device, config.threads, config.stream});
+  const OnDevice on(options_);
   const int threads = on.backend.threads();
   const auto plan = [&](const Request& request) {
     return on.backend.plan(compile(graph, model_->places, request), threads);
@@ -76,7 +77,7 @@ Context::Context(std::shared_ptr<const Model> model, const fastnn_context_config
   if (config.jacobian) {
     jacobian_ = plan(
         {.purpose = Purpose::Jacobian, .rows = batch_, .threads = threads, .last = graph.output()});
-    unit_ = on.backend.allocate(outputs_ * size_of(graph.dtype));
+    unit_ = cpu_backend().allocate(outputs_ * size_of(graph.dtype));
   }
   arena_ = on.backend.allocate(
       std::max(predict_->arena_bytes(), jacobian_ ? jacobian_->arena_bytes() : 0));

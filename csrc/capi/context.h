@@ -1,8 +1,10 @@
 // Inference with everything set aside beforehand: Network's passes, without its caches and locks.
 #pragma once
 
+#include <optional>
+
+#include "capi/device.h"
 #include "capi/operands.h"
-#include "core/backend.h"
 
 namespace fastnn::capi {
 
@@ -28,7 +30,8 @@ class Context {
   void predict(Index rows, const void* x, void* y);
   void jacobian(Index rows, const void* x, void* jacobians);
 
-  /// Refuses a second caller, who would share the first one's scratch memory. It never waits.
+  /// Lasts for one call, and sends a GPU's work to the context's stream. It refuses a second
+  /// caller, who would share the first one's scratch memory, and never waits.
   class Turn {
    public:
     explicit Turn(Context& context);
@@ -38,6 +41,7 @@ class Context {
 
    private:
     std::atomic_flag& busy_;
+    std::optional<OnDevice> on_gpu_;
   };
 
  private:
@@ -45,10 +49,11 @@ class Context {
   void begin(const void* x, const Operand& output);
 
   std::shared_ptr<const Model> model_;
+  fastnn_options options_;
   Index inputs_, outputs_, ldx_, ldy_, batch_;
   ArrayView x_;
   std::unique_ptr<Plan> predict_, jacobian_;
-  Buffer arena_, unit_;
+  Buffer arena_, unit_;  // the unit vector is in host memory on every device
   Run run_;
   std::atomic_flag busy_;
 };

@@ -19,6 +19,7 @@ class OnDevice {
 
  private:
   int outer_limit_;
+  void* outer_stream_;
 };
 
 }  // namespace fastnn::capi

@@ -4,7 +4,6 @@
 #include <fstream>
 
 #include "capi/context.h"
-#include "capi/device.h"
 #include "core/model_file.h"
 
 using namespace fastnn;

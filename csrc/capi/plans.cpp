@@ -1,13 +1,11 @@
 // A plan is a model of one layer, with one context.
 #include "capi/context.h"
-#include "capi/device.h"
 #include "capi/layer_spec.h"
 
 using namespace fastnn;
 using namespace fastnn::capi;
 
 struct fastnn_plan {
-  fastnn_options options;
   std::shared_ptr<Model> model;
   Context context;
 };
@@ -24,7 +22,6 @@ void set_weights(fastnn_plan& plan, const void* weight, const void* bias) {
                         size_of(graph.dtype), 1, parameter.matrices.size());
   }
   const Context::Turn turn(plan.context);
-  const OnDevice on(plan.options);
   for (size_t i = 0; i < arrays.size(); ++i) plan.model->set(i, arrays[i].data);
 }
 
@@ -35,8 +32,7 @@ fastnn_plan* make_plan(const LayerSpec& spec, fastnn_dtype dtype, const void* we
   const OnDevice on(config.options);
   const auto model = std::make_shared<Model>(Graph(nodes, spec.input_shape(), float_dtype(dtype)),
                                              config.options.device, on.backend);
-  std::unique_ptr<fastnn_plan> plan(new fastnn_plan{config.options,
-                                                    model,
+  std::unique_ptr<fastnn_plan> plan(new fastnn_plan{model,
                                                     {model,
                                                      {.x_dtype = dtype,
                                                       .y_dtype = dtype,

@@ -47,19 +47,19 @@ enum {
 };
 
 typedef int32_t fastnn_device;
-enum { FASTNN_CPU = 0, FASTNN_CUDA = 1 };
+enum { FASTNN_CPU = 0, FASTNN_CUDA = 1 /* GPU 0; GPU n is FASTNN_CUDA + n */ };
 
 enum { FASTNN_ALL_THREADS = -1 };
 
 /* Where a kernel runs. NULL stands for the defaults: the CPU, on the calling thread alone. */
 typedef struct fastnn_options {
-  /* With FASTNN_CUDA every array is a device pointer, and calls return once their work is queued
-   * on `stream`. A library that was built without CUDA refuses it. */
+  /* On a GPU the arrays are device pointers, and a call returns once its work is queued on
+   * `stream`. Without the CUDA library, a driver or a GPU, the status is FASTNN_FAILED. */
   fastnn_device device;
   /* The most CPU threads, within what OMP_NUM_THREADS, the affinity mask and a container's quota
    * allow. 0 means 1. A forked child and a library without OpenMP always use one. */
   int32_t threads;
-  void* stream; /* a cudaStream_t */
+  void* stream; /* a cudaStream_t; NULL is the legacy default stream */
 } fastnn_options;
 
 /* ---- Kernels --------------------------------------------------------------------------------

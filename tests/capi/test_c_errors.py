@@ -69,7 +69,8 @@ MISTAKES = {
     "threads must be a count or FASTNN_ALL_THREADS, got -2": lambda: matmul(
         options={"threads": -2}
     ),
-    "device must be FASTNN_CPU or FASTNN_CUDA, got 7": lambda: matmul(options={"device": 7}),
+    "device must be FASTNN_CPU or FASTNN_CUDA + n, got -7": lambda: matmul(options={"device": -7}),
+    "a stream was given": lambda: matmul(options={"stream": ffi.cast("void*", 8)}),
     "y overlaps x": lambda: call("relu", 0, 1, 8, Y[1:], 0, Y, 0, None),
     "dweight overlaps dbias": lambda: call(
         "dense_backward", 0, 1, 2, 2, X, 0, X, 0, WEIGHT, Y, 0, Y[8:], Y[11:], None
@@ -130,6 +131,13 @@ def test_too_little_memory_is_a_status():
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)
     assert refusal.value.status == lib.FASTNN_OUT_OF_MEMORY
+
+
+def test_a_missing_cuda_library_is_a_status(monkeypatch, tmp_path):
+    monkeypatch.setenv("FASTNN_CUDA_LIBRARY", str(tmp_path / "absent.so"))
+    with pytest.raises(CallError, match="built without CUDA") as refusal:
+        matmul(options={"device": lib.FASTNN_CUDA})
+    assert refusal.value.status == lib.FASTNN_FAILED
 
 
 def test_a_failed_creation_leaves_null_which_can_be_freed():
