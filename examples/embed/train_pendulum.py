@@ -22,7 +22,7 @@ def simulate(states: np.ndarray) -> np.ndarray:
 def train() -> fnn.Sequential:
     before = np.random.default_rng(0).uniform([-2, -6], [2, 6], (4000, 2))
     after = simulate(before)
-    hidden = fnn.Dense(32), fnn.Tanh(), fnn.Dense(32), fnn.Tanh()
+    hidden = fnn.Dense(32), fnn.SiLU(), fnn.Dense(32), fnn.SiLU()
     model = fnn.Sequential(
         fnn.Rescale.standardize(before),
         *hidden,
@@ -31,8 +31,8 @@ def train() -> fnn.Sequential:
         input_shape=(2,),
         seed=0,
     )
-    optimizer = fnn.Adam(lr=fnn.CosineDecay(1e-2, epochs=100))
-    model.fit(before, after, loss="mse", optimizer=optimizer, epochs=100, verbose=False)
+    optimizer = fnn.Adam(lr=fnn.CosineDecay(1e-2, epochs=200))
+    model.fit(before, after, loss="mse", optimizer=optimizer, epochs=200, verbose=False)
     return model
 
 
