@@ -25,7 +25,7 @@ struct Candidate {
 };
 
 std::vector<Candidate> candidates() {
-#ifdef __x86_64__
+#if defined(FASTNN_AVX)
   std::vector<Candidate> found;
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -35,6 +35,8 @@ std::vector<Candidate> candidates() {
   if (has_avx2) found.push_back({"avx2", avx2::fill});
   found.push_back({"baseline", baseline::fill});
   return found;
+#elif defined(__x86_64__)
+  return {{"baseline", baseline::fill}};
 #else
   // Every AArch64 CPU has NEON.
   return {{"neon", neon::fill}, {"baseline", neon::fill}};

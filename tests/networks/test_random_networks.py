@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from reference import cases, losses, strategies
 from reference import layers as nn
+from reference.checks import threads
 from reference.network import Network
 from reference.twins import Twins
 
@@ -78,8 +79,18 @@ def test_random_network(seed):
     print(shape, *layers, loss, f"{frozen=}")  # shown on failure
     network = Network([*layers, nn.Flatten(), nn.Dense(3)], shape, frozen=frozen, seed=seed)
     twins = Twins(network, pick(rng, ["float32", "float64"]))
-    twins.check_jacobian()
-    twins.check_passes(pick(rng, [1, 4, 9, 19]), loss)
+    rows = pick(rng, [1, 4, 9, 19])
+    with threads(pick(rng, [1, 2, 3])):
+        twins.check_jacobian()
+        twins.check_passes(rows, loss)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 10_000, 50))
+def test_ten_thousand_random_networks(first):
+    for seed in range(first, first + 50):
+        print(f"{seed=}")
+        test_random_network(seed)
 
 
 @pytest.mark.parametrize("axes", [1, 2])
