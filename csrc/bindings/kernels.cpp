@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "bindings/arrays.h"
+#include "bindings/gpu.h"
 #include "bindings/shortcut.h"
 #include "core/operator.h"
 
@@ -13,10 +13,10 @@ namespace {
 using namespace pybind11::literals;
 using Optional = std::optional<py::array>;
 
-/// Handing the GIL over costs more than a small kernel takes.
+/// Handing the GIL over costs more than a small kernel takes. A GPU's other callers may need it.
 template <class Body>
-void run_kernel(double work, const Body& body) {
-  work < 1e5 ? body() : without_gil(body);
+void run_kernel(const Gpu* gpu, double work, const Body& body) {
+  work < 1e5 && !gpu ? body() : without_gil(body);
 }
 
 /// The object, if kernels can use it in place as a contiguous array of this dtype and shape.
@@ -75,7 +75,8 @@ bool broadcast(const py::array& array, Dtype dtype, Shape& leading, Shape& strid
   return true;
 }
 
-py::object matmul(py::handle left, py::handle right, py::handle addend, py::handle out) {
+py::object matmul(const Gpu* gpu, py::handle left, py::handle right, py::handle addend,
+                  py::handle out) {
   constexpr Index kMostAxes = 64;  // NumPy's limit
   const Optional a = real_array(left), b = real_array(right);
   const auto dtype = a && b ? float_dtype(*a) : std::nullopt;
@@ -111,12 +112,12 @@ py::object matmul(py::handle left, py::handle right, py::handle addend, py::hand
       !(lie_apart(*c, *a) && lie_apart(*c, *b) && (!bias || lie_apart(*c, *bias))))
     return py::none();
   product.c = c->mutable_data();
-  run_kernel(static_cast<double>(c->size()) * static_cast<double>(product.depth) / 4,
-             [&] { cpu_backend().matmul(product); });
+  run_kernel(gpu, static_cast<double>(c->size()) * static_cast<double>(product.depth) / 4,
+             [&] { backend_of(gpu).matmul(product); });
   return *std::move(c);
 }
 
-py::object relu(py::handle input, py::handle gradient, py::handle out) {
+py::object relu(const Gpu* gpu, py::handle input, py::handle gradient, py::handle out) {
   const Optional x = real_array(input);
   const auto dtype = x ? float_dtype(*x) : std::nullopt;
   if (!dtype || !is_contiguous(*x)) return py::none();
@@ -129,48 +130,73 @@ py::object relu(py::handle input, py::handle gradient, py::handle out) {
   const void* const values = x->data();
   const void* const slopes = dy ? dy->data() : nullptr;
   void* const results = y->mutable_data();
-  run_kernel(static_cast<double>(size),
-             [&] { cpu_backend().relu(*dtype, values, slopes, results, size); });
+  run_kernel(gpu, static_cast<double>(size),
+             [&] { backend_of(gpu).relu(*dtype, values, slopes, results, size); });
   return *std::move(y);
 }
 
-py::object plain_matmul(PyObject* const* a_b) { return matmul(a_b[0], a_b[1], Py_None, Py_None); }
-py::object plain_relu(PyObject* const* x) { return relu(x[0], Py_None, Py_None); }
+py::object plain_matmul(PyObject* const* a_b) {
+  return matmul(nullptr, a_b[0], a_b[1], Py_None, Py_None);
+}
+py::object plain_relu(PyObject* const* x) { return relu(nullptr, x[0], Py_None, Py_None); }
+
+/// A kernel's binding for NumPy arrays.
+template <class... Arrays>
+auto on_cpu(py::object (*kernel)(const Gpu*, Arrays...)) {
+  return [kernel](Arrays... arrays) { return kernel(nullptr, arrays...); };
+}
+
+/// The same for CuPy arrays, of which the last is `out`.
+template <class... Arrays>
+auto on_gpu(py::object (*kernel)(const Gpu*, Arrays...)) {
+  return [kernel](const Gpu& gpu, Arrays... arrays) {
+    require(!std::array{arrays...}.back().is_none(),
+            "a kernel on the GPU needs an array for its result");
+    const auto header = [](py::handle array) -> py::object {
+      return array.is_none() ? py::none() : py::object(header_of(array));
+    };
+    require(!kernel(&gpu, header(arrays)...).is_none(), "the GPU cannot use these arrays in place");
+  };
+}
 
 Index rows_of(const py::array& x) { return x.ndim() > 0 ? x.shape(0) : 0; }
 
-void forward(const Operator& op, const py::array& x, const std::vector<py::array>& parameters,
-             const py::array& out) {
+void forward(const Operator& op, py::handle given, const std::vector<py::object>& parameters,
+             py::handle out) {
   const Graph& graph = op.graph();
+  const py::array x = header_of(given);
   const Index rows = rows_of(x);
   require(parameters.size() == graph.parameters.size(), "expected ", graph.parameters.size(),
           " parameters");
   std::array<const void*, 2> values{};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    values[i] = plain_data(parameters[i], graph.dtype, graph.parameters[i].matrices.size());
+    values[i] =
+        plain_data(header_of(parameters[i]), graph.dtype, graph.parameters[i].matrices.size());
   }
   const void* const input = plain_data(x, graph.dtype, rows * graph.size(0));
-  void* const output = writable_data(out, graph.dtype, rows * graph.size(1));
+  void* const output = writable_data(header_of(out), graph.dtype, rows * graph.size(1));
   without_gil([&] { op.forward(rows, input, values, output); });
 }
 
-std::vector<py::array> backward(const Operator& op, const py::array& dy, const py::array& x,
-                                const Optional& weight) {
+std::vector<py::object> backward(const Operator& op, py::handle dy, py::handle given,
+                                 const std::optional<py::object>& weight) {
   const Graph& graph = op.graph();
+  const py::array x = header_of(given);
   const Index rows = rows_of(x);
   require(weight.has_value() != graph.parameters.empty(),
           "pass a weight exactly if the layer has one");
-  const void* const slopes = plain_data(dy, graph.dtype, rows * graph.size(1));
+  const void* const slopes = plain_data(header_of(dy), graph.dtype, rows * graph.size(1));
   const void* const input = plain_data(x, graph.dtype, rows * graph.size(0));
   const void* const values =
-      weight ? plain_data(*weight, graph.dtype, graph.parameters[0].matrices.size()) : nullptr;
-  std::vector<py::array> results{empty(graph.dtype, shape_of(x))};
+      weight ? plain_data(header_of(*weight), graph.dtype, graph.parameters[0].matrices.size())
+             : nullptr;
+  std::vector<py::object> results{empty_beside(given, graph.dtype, shape_of(x))};
   std::array<void*, 2> gradients{};
   for (size_t i = 0; i < graph.parameters.size(); ++i) {
-    gradients[i] =
-        results.emplace_back(empty(graph.dtype, graph.parameters[i].shape)).mutable_data();
+    results.push_back(empty_beside(given, graph.dtype, graph.parameters[i].shape));
+    gradients[i] = header_of(results.back()).mutable_data();
   }
-  void* const dx = results[0].mutable_data();
+  void* const dx = header_of(results[0]).mutable_data();
   without_gil([&] { op.backward(rows, slopes, input, values, dx, gradients); });
   return results;
 }
@@ -178,10 +204,11 @@ std::vector<py::array> backward(const Operator& op, const py::array& dy, const p
 }  // namespace
 
 void bind_kernels(py::module_& module) {
-  module.def("matmul", &matmul);
-  module.def("relu", &relu);
+  module.def("matmul", on_cpu(matmul));
+  module.def("relu", on_cpu(relu));
+  bind_gpu(module).def("matmul", on_gpu(matmul)).def("relu", on_gpu(relu));
   module.def("matmul_shortcut", [](const py::function& function) {
-    return Shortcut<plain_matmul, 2>::decorate(function, "(a, b, *, out=None)");
+    return Shortcut<plain_matmul, 2>::decorate(function, "(a, b, *, out=None, precision='full')");
   });
   module.def("relu_shortcut", [](const py::function& function) {
     return Shortcut<plain_relu, 1>::decorate(function, "(x, *, out=None)");
@@ -190,10 +217,11 @@ void bind_kernels(py::module_& module) {
     return empty(dtype.itemsize() == 4 ? Dtype::Float32 : Dtype::Float64, shape);
   });
   py::class_<Operator>(module, "Operator")
-      .def(py::init([](const Node& node, const Shape& input_shape, const std::string& dtype) {
-    return std::make_unique<Operator>(node, input_shape, dtype_named(dtype), cpu_backend());
+      .def(py::init([](const Node& node, const Shape& input_shape, const std::string& dtype,
+                       const Gpu* gpu) {
+    return std::make_unique<Operator>(node, input_shape, dtype_named(dtype), backend_of(gpu));
   }),
-           "node"_a, "input_shape"_a, "dtype"_a)
+           "node"_a, "input_shape"_a, "dtype"_a, "gpu"_a = py::none())
       .def_property_readonly("output_shape",
                              [](const Operator& op) { return op.graph().shapes[1]; })
       .def_property_readonly("parameters", [](const Operator& op) { return op.graph().parameters; })

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <optional>
 
-#include "bindings/arrays.h"
+#include "bindings/gpu.h"
 
 namespace fastnn::bindings {
 namespace {
@@ -17,17 +17,18 @@ using Order = py::array_t<Index, py::array::c_style>;
 
 /// A Dataset together with the Python objects that it points into.
 struct HeldDataset {
-  py::array x;
-  std::optional<py::array> y, sample_weight;
+  py::object x;
+  std::optional<py::object> y, sample_weight;
   std::optional<Order> order;
   std::optional<py::function> loss;
 
   Dataset open(const Graph& graph, const Objective& objective) const {
-    Dataset data{view_of(x),
-                 y ? view_of(*y) : ArrayView{},
-                 sample_weight ? view_of(*sample_weight) : ArrayView{},
+    const ArrayView inputs = view_of(header_of(x));
+    Dataset data{inputs,
+                 y ? view_of(header_of(*y)) : ArrayView{},
+                 sample_weight ? view_of(header_of(*sample_weight)) : ArrayView{},
                  order ? order->data() : nullptr,
-                 order ? order->size() : x.shape(0),
+                 order ? order->size() : inputs.rows,
                  {}};
     if (!loss) return data;
     data.loss = [this, &graph, &objective](const void* output, Index first, Index rows,
@@ -73,13 +74,12 @@ void write(Network& network, const std::string& slot, int parameter, const py::a
   without_gil([&] { network.write(slot_named(slot), parameter, data); });
 }
 
-py::array predict(Network& network, const py::array& x, int first, int last,
-                  const std::string& then) {
+py::object predict(Network& network, py::handle x, int first, int last, const std::string& then) {
   const Graph& graph = network.graph();
   if (last < 0) last = graph.output();
-  const ArrayView view = view_of(x);
-  py::array y = empty(graph.dtype, with_rows(view.rows, graph.shapes.at(last)));
-  void* const data = y.mutable_data();
+  const ArrayView view = view_of(header_of(x));
+  py::object y = empty_beside(x, graph.dtype, with_rows(view.rows, graph.shapes.at(last)));
+  void* const data = header_of(y).mutable_data();
   without_gil([&] { network.predict(view, first, last, then, data, check_signals); });
   return y;
 }
@@ -93,13 +93,13 @@ py::object predict_array(Network& network, py::handle object) {
   return predict(network, *x, 0, -1, {});
 }
 
-py::array jacobian(Network& network, const py::array& x) {
+py::object jacobian(Network& network, py::handle x) {
   const Graph& graph = network.graph();
-  const ArrayView view = view_of(x);
+  const ArrayView view = view_of(header_of(x));
   Shape shape = with_rows(view.rows, graph.shapes.back());
   shape.insert(shape.end(), graph.shapes[0].begin(), graph.shapes[0].end());
-  py::array jacobians = empty(graph.dtype, shape);
-  void* const data = jacobians.mutable_data();
+  py::object jacobians = empty_beside(x, graph.dtype, shape);
+  void* const data = header_of(jacobians).mutable_data();
   without_gil([&] { network.jacobian(view, data, check_signals); });
   return jacobians;
 }
@@ -113,8 +113,8 @@ py::tuple gradients(Network& network, const HeldDataset& held, const Objective& 
     pointers.push_back(nullptr);
     if (!parameter.trainable || parameter.node < frozen || parameter.node >= objective.output)
       continue;
-    py::array gradient = empty(graph.dtype, parameter.shape);
-    pointers.back() = gradient.mutable_data();
+    const py::object gradient = empty_beside(held.x, graph.dtype, parameter.shape);
+    pointers.back() = header_of(gradient).mutable_data();
     named[parameter.name.c_str()] = gradient;
   }
   const Dataset data = held.open(graph, objective);
@@ -205,7 +205,7 @@ void bind_descriptions(py::module_& module) {
       .def_readwrite("spares_biases", &UpdateRule::spares_biases)
       .def_readwrite("early_eps", &UpdateRule::early_eps);
   py::class_<HeldDataset>(module, "Dataset")
-      .def(py::init<py::array, std::optional<py::array>, std::optional<py::array>,
+      .def(py::init<py::object, std::optional<py::object>, std::optional<py::object>,
                     std::optional<Order>, std::optional<py::function>>(),
            "x"_a, "y"_a, "sample_weight"_a = py::none(), "order"_a = py::none(),
            "loss"_a = py::none());
@@ -226,11 +226,13 @@ void bind_network(py::module_& module) {
   bind_descriptions(module);
   py::class_<Network>(module, "Network")
       .def(py::init([](const std::vector<Node>& nodes, const Shape& input_shape,
-                       const std::string& dtype, std::uint64_t seed, bool blank) {
-    return std::make_unique<Network>(nodes, input_shape, dtype_named(dtype), seed, cpu_backend(),
-                                     blank);
+                       const std::string& dtype, std::uint64_t seed, bool blank, const Gpu* gpu) {
+    return without_gil([&] {
+      return std::make_unique<Network>(nodes, input_shape, dtype_named(dtype), seed,
+                                       backend_of(gpu), blank);
+    });
   }),
-           "nodes"_a, "input_shape"_a, "dtype"_a, "seed"_a, "blank"_a = false)
+           "nodes"_a, "input_shape"_a, "dtype"_a, "seed"_a, "blank"_a = false, "gpu"_a = py::none())
       .def_property_readonly("shapes", [](const Network& n) { return n.graph().shapes; })
       .def_property_readonly("parameters", [](const Network& n) { return n.graph().parameters; })
       .def_property("steps", [](Network& n) { return n.steps().load(); },
@@ -260,7 +262,8 @@ void bind_network(py::module_& module) {
       .def("backward", &backward, "data"_a, "objective"_a, "frozen"_a, "rows_before"_a, "scores"_a,
            "gradient"_a)
       .def("update", &update, "rule"_a, "rate"_a, "frozen"_a, "last"_a, "gradient"_a)
-      .def("describe_plan", &Network::describe_plan, "batch_size"_a, "training"_a, "threads"_a);
+      .def("describe_plan", &Network::describe_plan, "batch_size"_a, "training"_a, "threads"_a,
+           py::call_guard<py::gil_scoped_release>());
 }
 
 }  // namespace fastnn::bindings

@@ -14,6 +14,23 @@ _Array: TypeAlias = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Slot: TypeAlias = Literal["weights", "first_moment", "second_moment"]
 
+def require_cuda(device: int) -> None:
+    """Raise RuntimeError unless the CUDA library, a driver and the GPU (-1: any) are there."""
+
+class Gpu:
+    """The CUDA backend on one GPU. It is never freed.
+
+    Networks and operators that are made with it also take CuPy arrays of that GPU, and then return
+    such. `stream()` gives a call's cudaStream_t, and `allocate(count)` a CuPy array of bytes.
+    """
+
+    def __init__(
+        self, device: int, tf32: bool, stream: Callable[[], int], allocate: Callable[[int], _Array]
+    ) -> None: ...
+    def matmul(self, a: _Array, b: _Array, bias: _Array | None, out: _Array, /) -> None:
+        """As the module's function of that name, but it raises where that returns None."""
+    def relu(self, x: _Array, dy: _Array | None, out: _Array, /) -> None: ...
+
 class Node:
     """One entry of a network's description.
 
@@ -139,6 +156,7 @@ class Network:
         dtype: str,
         seed: int,
         blank: bool = False,
+        gpu: Gpu | None = None,
     ) -> None:
         """A `blank` one has zeros for weights, for a caller who is about to write them all."""
     def read(self, slot: _Slot, parameter: int) -> _Array: ...
@@ -200,7 +218,9 @@ class Operator:
 
     output_shape: list[int]  # of one sample
     parameters: list[Parameter]
-    def __init__(self, node: Node, input_shape: Sequence[int], dtype: str) -> None: ...
+    def __init__(
+        self, node: Node, input_shape: Sequence[int], dtype: str, gpu: Gpu | None = None
+    ) -> None: ...
     def forward(self, x: _Array, parameters: Sequence[_Array], out: _Array) -> None: ...
     def backward(self, dy: _Array, x: _Array, weight: _Array | None) -> list[_Array]:
         """dx, then the gradient of each parameter."""

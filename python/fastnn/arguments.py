@@ -87,10 +87,3 @@ def float_type(value: Any) -> str:
     except TypeError:
         name = value
     return choice("dtype", name, ("float32", "float64"))
-
-
-def require_cpu(device: Any) -> None:
-    if not (isinstance(device, str) and device == "cpu"):
-        raise ValueError(
-            f'device {device!r} is not available: this build has no CUDA backend; use device="cpu"'
-        )

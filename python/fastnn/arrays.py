@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
+from . import devices
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -28,7 +30,17 @@ _ENCODE_TEXT = (
 
 def as_array(data: Any, name: str) -> Array:
     """`data` as a plain array of real numbers. Missing entries of lists and frames become NaN."""
-    array = data if type(data) is ndarray else _convert(data, name)
+    return require_real(data if type(data) is ndarray else _convert(data, name), name)
+
+
+def as_data(data: Any, name: str, gpu: devices.Gpu | None) -> Array:
+    """The same for a model's data, which may lie on the model's GPU, and then stays there."""
+    if devices.is_on_gpu(data):
+        return require_real(devices.admit(data, name, gpu), name)
+    return as_array(data, name)
+
+
+def require_real(array: Array, name: str) -> Array:
     if array.dtype.char in _READABLE:
         return array
     kind = array.dtype.kind
@@ -67,6 +79,8 @@ def _convert(data: Any, name: str) -> Array:
                 f"{name} is a masked array, and its mask would be lost. Fill the gaps with "
                 ".filled(value); for targets, .filled(np.nan) and a loss with ignore_nan=True"
             )
+    elif devices.is_on_gpu(data):
+        return devices.on_host(devices.as_cupy(data))
     elif hasattr(data, "iloc") and data.ndim == 2:
         return _from_frame(data, name)
     elif hasattr(data, "toarray"):
@@ -122,12 +136,18 @@ def column_names(data: Any) -> Columns | None:
     return tuple(map(str, data.columns))
 
 
-def inputs(data: Any, shape: Shape, columns: Columns | None = None, name: str = "x") -> Array:
+def inputs(
+    data: Any,
+    shape: Shape,
+    columns: Columns | None = None,
+    name: str = "x",
+    gpu: devices.Gpu | None = None,
+) -> Array:
     """A batch of samples of the given shape. A data frame must have `columns`, if there are any."""
     if type(data) is ndarray and data.shape[1:] == shape and data.dtype.char in _READABLE:
         return data
     require_columns(data, columns, name)
-    array = as_array(data, name)
+    array = as_data(data, name, gpu)
     if array.shape == (0,):
         return array.reshape(0, *shape)
     if array.shape[1:] != shape:
@@ -178,9 +198,9 @@ def target_misfit(y: Array, sample: Shape) -> ValueError:
     return ValueError(f"{misfit} like the model's output{_cure('y', y.shape, sample)}")
 
 
-def beside(x: Array, data: Any, name: str) -> Array:
+def beside(x: Array, data: Any, name: str, gpu: devices.Gpu | None = None) -> Array:
     """An array with one row for each row of `x`."""
-    array = as_array(data, name)
+    array = as_data(data, name, gpu)
     if array.shape[:1] != x.shape[:1]:
         raise ValueError(f"{name} has shape {array.shape}, expected {len(x)} rows like x")
     return array
@@ -194,8 +214,8 @@ def chunks(array: Array, count: int | None = None, elements: int = 2**16) -> Ite
 
 
 def precise(array: Array) -> Array:
-    """In float64 and C order, so that sums over it depend on its values alone."""
-    return np.ascontiguousarray(array, np.float64)
+    """On the host, in float64 and C order, so that sums over it depend on its values alone."""
+    return np.ascontiguousarray(devices.on_host(array), np.float64)
 
 
 def require_finite(array: Array, name: str, *, non_negative: bool = False) -> None:

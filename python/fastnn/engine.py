@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _native, arrays
 from .arrays import Array, Columns, Shape
+from .devices import Gpu
 from .graph import Graph
 from .layers.linear import Linear
 from .losses import Loss, as_loss
@@ -49,9 +50,11 @@ class Engine:
         code: int | None = None,
         *,
         blank: bool = False,
+        gpu: Gpu | None = None,
     ) -> None:
         nodes = [layer._node(name, inputs) for layer, name, inputs in graph.nodes]
-        self.network = _native.Network(nodes, input_shape, dtype, seed, blank)
+        self.network = _native.Network(nodes, input_shape, dtype, seed, blank, gpu)
+        self.gpu = gpu
         self.graph = graph
         self.input_shape = input_shape
         self.dtype = dtype
@@ -65,7 +68,18 @@ class Engine:
         self.last_trainable = max((p.node for p in self.parameters if p.trainable), default=-1)
 
     def inputs(self, x: Any) -> Array:
-        return arrays.inputs(x, self.input_shape, self.state.columns)
+        return arrays.inputs(x, self.input_shape, self.state.columns, gpu=self.gpu)
+
+    def move(self, gpu: Gpu | None) -> None:
+        """To another device or precision. If that fails, the model stays where it was."""
+        if gpu is self.gpu:
+            return
+        old = self.network
+        new = Engine(self.graph, self.input_shape, self.dtype, self.seed, blank=True, gpu=gpu)
+        for slot in self.slots():
+            new.write(self.read(slot), slot)
+        new.network.steps, new.network.updates = old.steps, old.updates
+        self.network, self.gpu = new.network, gpu
 
     @property
     def frozen_nodes(self) -> int:

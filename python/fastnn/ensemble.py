@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Ensemble:
 
     def _member(self, model: Model, seed: int) -> Model:
         old, state = model._engine, model._engine.state
-        new = Engine(old.graph, old.input_shape, old.dtype, seed, old.code)
+        new = Engine(old.graph, old.input_shape, old.dtype, seed, old.code, gpu=old.gpu)
         new.write(old.read(nodes=old.frozen_nodes))
         new.state = State(
             self.seed, state.loss, state.optimizer, frozen=state.frozen, columns=state.columns
@@ -91,6 +91,8 @@ class Ensemble:
 
     def _workers(self, x: Any, y: Any, options: dict[str, Any]) -> int:
         engine = self.members[0]._engine
+        if engine.gpu:  # it takes one call at a time, and other threads have other streams
+            return 1
         axes, validation = len(engine.input_shape), options.get("validation_data")
         # A source may not bear being read by several threads at once.
         if feeds.is_source(x, y, axes) or (
@@ -113,15 +115,15 @@ class Ensemble:
 
     def predict(self, x: Any) -> Array:
         """The mean of the members' outputs."""
-        return np.asarray(self._stacked(Model.predict, x).mean(axis=0))
+        return cast("Array", self._stacked(Model.predict, x).mean(axis=0))
 
     def spread(self, x: Any) -> Array:
         """The standard deviation of the members' outputs, as np.std computes it."""
-        return np.asarray(self._stacked(Model.predict, x).std(axis=0))
+        return cast("Array", self._stacked(Model.predict, x).std(axis=0))
 
     def predict_proba(self, x: Any) -> Array:
         """The mean of the members' probabilities."""
-        return np.asarray(self._stacked(Model.predict_proba, x).mean(axis=0))
+        return cast("Array", self._stacked(Model.predict_proba, x).mean(axis=0))
 
     def predict_classes(self, x: Any) -> Array:
         """The classes that the mean probabilities choose."""

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from . import files, snapshot
-from .arguments import choice, require_cpu, whole
+from . import devices, files, snapshot
+from .arguments import choice, whole
 from .arrays import Array
 from .ensemble import MAX_MEMBERS, Ensemble
 from .model import Model
@@ -16,20 +16,20 @@ from .networks import MLP, AutoEncoder, Sequential
 _KINDS = {kind.__name__: kind for kind in (Sequential, MLP, AutoEncoder)}
 
 
-def load(path: files.Path, *, device: str = "cpu") -> Any:
+def load(path: files.Path, *, device: str = "cpu", precision: str = "full") -> Any:
     """The model or ensemble that `save` wrote, ready to predict or to go on training.
 
     No code in the file is run. A file that is foreign, damaged or too new raises ValueError.
     """
-    require_cpu(device)
+    gpu = devices.find(device, precision)
     name = os.fspath(path)
     try:
         record, tensors = files.read(name)
         if record["kind"] != "Ensemble":
-            return _model(record, tensors)
+            return _model(record, tensors, gpu)
         whole("the number of members", len(record["members"]), 1, MAX_MEMBERS)
         members = [
-            _model(member, _under(f"{index}/", tensors))
+            _model(member, _under(f"{index}/", tensors), gpu)
             for index, member in enumerate(record["members"])
         ]
         return Ensemble._around(members, record["seed"], record["best"])
@@ -39,11 +39,15 @@ def load(path: files.Path, *, device: str = "cpu") -> Any:
         raise ValueError(f"cannot load {name!r}: its description is damaged ({error!r})") from None
 
 
-def _model(record: Mapping[str, Any], tensors: Mapping[str, Array]) -> Model:
+def _model(
+    record: Mapping[str, Any], tensors: Mapping[str, Array], gpu: devices.Gpu | None
+) -> Model:
     kind = _KINDS[choice("the model's kind", record["kind"], _KINDS)]
     if (kind is AutoEncoder) != (record["code"] is not None):
         raise ValueError("an AutoEncoder, and no other model, has a code position")
-    return kind._around(snapshot.revive(record, tensors))
+    engine = snapshot.revive(record, tensors)
+    engine.move(gpu)
+    return kind._around(engine)
 
 
 def _under(prefix: str, tensors: Mapping[str, Array]) -> dict[str, Array]:

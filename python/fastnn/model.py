@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from . import arguments, embedding, feeds, files, probabilities, snapshot, training
+from . import arguments, devices, embedding, feeds, files, probabilities, snapshot, training
 from .arrays import Array, Columns, Shape
 from .callbacks import Callback
 from .engine import Engine, State
@@ -163,7 +163,7 @@ class Model:
 
         old, head = self._engine, self._engine.graph.head()
         graph = Graph(old.graph.layers[:head] + layer_tuple("layers", layers))
-        new = Engine(graph, old.input_shape, old.dtype, old.seed)
+        new = Engine(graph, old.input_shape, old.dtype, old.seed, gpu=old.gpu)
         new.write(old.read(nodes=graph.starts[head]))
         new.state = State(
             old.state.split_seed, frozen=min(old.state.frozen, head), columns=old.state.columns
@@ -223,7 +223,12 @@ class Model:
 
     @property
     def device(self) -> str:
-        return "cpu"
+        """One of "cpu", "cuda" (the first GPU), "cuda:1" and so on."""
+        return self._engine.gpu.name if self._engine.gpu else "cpu"
+
+    @property
+    def precision(self) -> str:
+        return self._engine.gpu.precision if self._engine.gpu else "full"
 
     @property
     def seed(self) -> int:
@@ -246,9 +251,12 @@ class Model:
         """The optimizer that a call uses if it names none."""
         return self._engine.state.optimizer
 
-    def to(self: _M, device: str) -> _M:
-        """The model on a device. This build has only "cpu"."""
-        arguments.require_cpu(device)
+    def to(self: _M, device: str, *, precision: str = "full") -> _M:
+        """Move the model with its training state to "cpu", "cuda" or "cuda:N", and return it.
+
+        `precision="tf32"` lets a GPU's tensor cores round the operands of large float32 products.
+        """
+        self._engine.move(devices.find(device, precision))
         return self
 
     # Pictures
@@ -313,10 +321,12 @@ class Model:
         to_onnx(self._engine, path, channels_last, input_dtype)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_engine": (*self._capture(), self._engine.state.loss)}
+        place = self.device, self.precision
+        return {**vars(self), "_engine": (*self._capture(), self._engine.state.loss, place)}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        record, tensors, loss = attributes["_engine"]
+        record, tensors, loss, place = attributes["_engine"]
         engine = snapshot.revive(record, tensors)
+        engine.move(devices.find(*place))
         engine.state = engine.state._replace(loss=loss)
         vars(self).update(attributes, _engine=engine)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments, arrays
+from . import arguments, arrays, devices
 from .arrays import Array, Shape
 from .engine import Engine
 from .graph import Graph
@@ -21,21 +21,20 @@ def _build(
     layers: tuple[Layer, ...],
     input_shape: Any,
     seed: int | None,
-    device: str,
+    gpu: devices.Gpu | None,
     dtype: Any,
     code: int | None = None,
 ) -> Engine:
-    arguments.require_cpu(device)
     shape = arguments.wholes("input_shape (one sample's, without the batch axis)", input_shape)
     seed = arguments.random_seed(seed)
-    return Engine(Graph(layers), shape, arguments.float_type(dtype), seed, code)
+    return Engine(Graph(layers), shape, arguments.float_type(dtype), seed, code, gpu=gpu)
 
 
 class Sequential(Model):
     """Layers applied one after another to samples of `input_shape`.
 
     `seed` fixes the first weights, the shuffles, dropout and augmentation; None draws one.
-    `dtype` is "float32" or "float64".
+    `dtype` is "float32" or "float64". `device` and `precision` are those of `to`.
     """
 
     def __init__(
@@ -45,8 +44,10 @@ class Sequential(Model):
         seed: int | None = None,
         device: str = "cpu",
         dtype: Any = "float32",
+        precision: str = "full",
     ) -> None:
-        self._engine = _build(layer_tuple("layers", layers), input_shape, seed, device, dtype)
+        gpu = devices.find(device, precision)
+        self._engine = _build(layer_tuple("layers", layers), input_shape, seed, gpu, dtype)
 
 
 class MLP(Sequential):
@@ -63,12 +64,15 @@ class MLP(Sequential):
         seed: int | None = None,
         device: str = "cpu",
         dtype: Any = "float32",
+        precision: str = "full",
     ) -> None:
         widths = arguments.wholes("hidden", hidden)
         layers = [layer for width in widths for layer in (Dense(width), ReLU())]
         layers.append(Dense(arguments.whole("outputs", outputs)))
         shape = arguments.whole("inputs", inputs)
-        super().__init__(*layers, input_shape=shape, seed=seed, device=device, dtype=dtype)
+        super().__init__(
+            *layers, input_shape=shape, seed=seed, device=device, dtype=dtype, precision=precision
+        )
 
 
 class AutoEncoder(Model):
@@ -89,6 +93,7 @@ class AutoEncoder(Model):
         seed: int | None = None,
         device: str = "cpu",
         dtype: Any = "float32",
+        precision: str = "full",
     ) -> None:
         encoder, decoder = layer_tuple("encoder", encoder), layer_tuple("decoder", decoder)
         if not encoder or not decoder:
@@ -96,7 +101,8 @@ class AutoEncoder(Model):
         first, last = encoder[0], decoder[-1]
         if isinstance(first, Rescale) and not (isinstance(last, Rescale) and last.to_targets):
             decoder = (*decoder, Rescale(*first._inverse(), to_targets=True))
-        self._engine = _build((*encoder, *decoder), input_shape, seed, device, dtype, len(encoder))
+        gpu = devices.find(device, precision)
+        self._engine = _build((*encoder, *decoder), input_shape, seed, gpu, dtype, len(encoder))
         self._engine.state = self._engine.state._replace(loss=MSE())
         if self.output_shape != self.input_shape:
             raise ValueError(
@@ -119,14 +125,16 @@ class AutoEncoder(Model):
 
     def decode(self, code: Any) -> Array:
         """(n, *code_shape) -> (n, *input_shape), in the data's units."""
-        code = arrays.inputs(code, self.code_shape, name="code")
+        code = arrays.inputs(code, self.code_shape, name="code", gpu=self._engine.gpu)
         return self._engine.network.predict(code, self._code)
 
     def reconstruction_error(self, x: Any) -> Array:
         """The mean squared error of each sample, in the data's units: (n,)."""
         x = self._engine.inputs(x)
-        errors = np.empty(len(x), self.dtype)
+        errors = devices.empty_beside(x, (len(x),), self.dtype)
         for rows in arrays.chunks(x, elements=2**20):
-            difference = arrays.precise(x[rows]) - self._engine.network.predict(x[rows])
+            difference = x[rows].astype(np.float64, order="C") - self._engine.network.predict(
+                x[rows]
+            )
             errors[rows] = np.square(difference).reshape(len(difference), -1).mean(axis=1)
         return errors

@@ -33,9 +33,10 @@ def probabilities(engine: Engine, x: Array) -> Array:
 def classes(engine: Engine, chances: Array) -> Array:
     """The likeliest class, or 0 or 1 for each yes-or-no output. A single output gives (n,)."""
     if (unknown := np.isnan(chances)).any():
-        row = np.argwhere(unknown)[0, 0]
+        row = int(np.argwhere(unknown)[0, 0])
         raise ValueError(f"row {row} of x has no class: its output is NaN. Is the row finite?")
     if _link(engine)[1] == "Softmax":
-        return np.asarray(chances.argmax(axis=-1), np.int64)
+        likeliest: Array = chances.argmax(axis=-1).astype(np.int64, copy=False)
+        return likeliest
     decided = (chances > 0.5).astype(np.int64)
     return decided[..., 0] if chances.shape[-1] == 1 else decided

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _native, devices
 from .arguments import whole
 
 VERSION = "0.1.0"
@@ -30,7 +30,7 @@ def config() -> dict[str, Any]:
         "instruction_set": _native.instruction_set(),
         "instruction_sets": _native.instruction_sets(),
         "threads": get_num_threads(),
-        "devices": ["cpu"],
+        "devices": devices.available(),
         "compiler": _native.compiler(),
         "python": sys.version.split()[0],
         "numpy": np.__version__,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _native, arrays
+from . import _native, arrays, devices
 from .arrays import Array
 from .engine import Engine
 from .losses import CustomLoss, LossFunction
@@ -30,24 +30,27 @@ class Reader:
         self.columns = engine.state.columns
 
     def read(self, x: Any, y: Any = None, weight: Any = None) -> Samples:
-        """Check shapes and values, without copying arrays or changing the model."""
+        """Check shapes and values, without changing the model. Arrays are copied only to a GPU."""
         engine, task = self.engine, self.task
-        inputs = arrays.inputs(x, engine.input_shape, self.columns)
+        inputs = arrays.inputs(x, engine.input_shape, self.columns, gpu=engine.gpu)
         self.columns = self.columns or arrays.column_names(x)
         if y is None and engine.code is None:
             raise TypeError("y is missing: pass targets beside x, or a source of (x, y) batches")
         if y is not None and engine.code is not None:
             arrays.require_columns(y, self.columns, "y")
-        targets = inputs if y is None else arrays.beside(inputs, y, "y")
+        targets = inputs if y is None else arrays.beside(inputs, y, "y", engine.gpu)
         if not len(inputs):
             return Samples(inputs, targets, None, False)
         if weight is not None:
-            weight = _sample_weight(inputs, weight)
+            weight = _sample_weight(inputs, weight, engine.gpu)
         samples = Samples(inputs, targets, weight, task.holds_labels(targets))
         if isinstance(task.loss, CustomLoss):
             if weight is not None:
                 raise ValueError("sample_weight cannot weigh a loss function that returns a mean")
-            arrays.require_finite(targets, "y")
+            samples = samples._replace(y=devices.on_host(targets))
+            arrays.require_finite(samples.y, "y")
+        if engine.gpu:
+            samples = _resident(samples, engine.gpu, not isinstance(task.loss, CustomLoss))
         engine.network.check(self.dataset(samples), task.plain[samples.labels])
         return samples
 
@@ -66,8 +69,15 @@ class Reader:
         return _native.Dataset(x, y if task.metrics else None, None, order, loss)
 
 
-def _sample_weight(x: Array, weight: Any) -> Array:
-    array = arrays.beside(x, weight, "sample_weight")
+def _resident(samples: Samples, gpu: devices.Gpu, targets_too: bool) -> Samples:
+    x, y = gpu.resident(samples.x), samples.y
+    if targets_too:
+        y = x if y is samples.x else gpu.resident(y)
+    return samples._replace(x=x, y=y)
+
+
+def _sample_weight(x: Array, weight: Any, gpu: devices.Gpu | None) -> Array:
+    array = devices.on_host(arrays.beside(x, weight, "sample_weight", gpu))
     if not arrays.fits(array, ()):
         raise ValueError(f"sample_weight has shape {array.shape}, expected ({len(x)},)")
     array = array.reshape(-1)

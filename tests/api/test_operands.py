@@ -137,8 +137,8 @@ def test_shapes_that_do_not_fit_are_named(function, shapes, message):
 
 @pytest.mark.parametrize("function", [ops.matmul, ops.relu])
 def test_a_native_front_behaves_as_the_python_function(function):
-    *operands, out = inspect.signature(function).parameters
-    assert out == "out"
+    names = list(inspect.signature(function).parameters)
+    operands = names[: names.index("out")]
     assert function(**dict.fromkeys(operands, np.ones((1, 1)))) == 1
     assert "NaN" in function.__doc__ or "a @ b" in function.__doc__
     assert pickle.loads(pickle.dumps(function)) is function

@@ -2,6 +2,7 @@
 
 They take any real arrays, channels last, and compute in float64 if an operand is float64, else in
 float32. `out` must have the result's shape and dtype; it may have any strides and overlap an input.
+GPU arrays give CuPy arrays, and with them products and convolutions may take `precision="tf32"`.
 """
 
 from .activations import relu, relu_backward

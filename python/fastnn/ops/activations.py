@@ -7,7 +7,7 @@ from typing import Any
 from .._native import relu as _relu
 from .._native import relu_shortcut
 from ..arrays import Array
-from .operands import deliver, floats, require_shape
+from .operands import deliver, floats, gpu_of, require_shape
 
 
 @relu_shortcut
@@ -16,11 +16,16 @@ def relu(x: Any, *, out: Array | None = None) -> Array:
     if (y := _relu(x, None, out)) is not None:  # else an operand needs the gate
         return y
     (x,) = floats(x=x)
-    return deliver(lambda y: _relu(x, None, y), x.shape, (x,), out)
+    return _rectify(x, None, out)
 
 
 def relu_backward(dy: Any, x: Any) -> Array:
     """dx from the gradient `dy` of relu(x): dy where x > 0, and 0 where x <= 0."""
     dy, x = floats(dy=dy, x=x)
     require_shape("dy", dy, x.shape)
-    return deliver(lambda dx: _relu(x, dy, dx), x.shape, (x, dy), None)
+    return _rectify(x, dy, None)
+
+
+def _rectify(x: Array, dy: Array | None, out: Array | None) -> Array:
+    compute = gpu.relu if (gpu := gpu_of(x)) else _relu
+    return deliver(lambda y: compute(x, dy, y), x.shape, (x,), out)

@@ -11,17 +11,18 @@ from .._native import matmul as _matmul
 from .._native import matmul_shortcut
 from ..arrays import Array, Shape
 from ..layers import Dense
-from .operands import deliver, floats, kernel, require_shape
+from .operands import deliver, floats, gpu_of, kernel, require_shape
 
 
 @matmul_shortcut
-def matmul(a: Any, b: Any, *, out: Array | None = None) -> Array:
+def matmul(a: Any, b: Any, *, out: Array | None = None, precision: str = "full") -> Array:
     """a @ b by NumPy's rules: (..., m, k) @ (..., k, n), leading axes broadcast, vectors too."""
-    if (y := _matmul(a, b, None, out)) is not None:  # else an operand needs the gate
-        return y
+    if precision == "full" and (y := _matmul(a, b, None, out)) is not None:
+        return y  # else an operand needs the gate
     left, right = floats(False, a=a, b=b)
     a, b, full, shape = _as_matrices(left, right)
-    result = deliver(lambda y: _matmul(a, b, None, y.reshape(full)), shape, (a, b), out)
+    multiply = gpu.matmul if (gpu := gpu_of(a, precision)) else _matmul
+    result = deliver(lambda y: multiply(a, b, None, y.reshape(full)), shape, (a, b), out)
     return result if shape or out is not None else result[()]
 
 
@@ -44,16 +45,16 @@ def _as_matrices(a: Array, b: Array) -> tuple[Array, Array, Shape, Shape]:
     return a, b, (*leading, a.shape[-2], b.shape[-1]), shape
 
 
-def matmul_backward(dy: Any, a: Any, b: Any) -> tuple[Array, Array]:
+def matmul_backward(dy: Any, a: Any, b: Any, *, precision: str = "full") -> tuple[Array, Array]:
     """(da, db), in the shapes of a and b, from the gradient `dy` of a @ b."""
     dy, a, b = floats(False, dy=dy, a=a, b=b)
     left, right, full, shape = _as_matrices(a, b)
     require_shape("dy", dy, shape)
     dy = dy.reshape(full)
-    da = _sum_to(matmul(dy, right.swapaxes(-1, -2)), left.shape)
+    da = _sum_to(matmul(dy, right.swapaxes(-1, -2), precision=precision), left.shape)
     if right.ndim == 2:  # one product over all rows, rather than one for each leading index
         left, dy = _rows(left), _rows(dy)
-    db = _sum_to(matmul(left.swapaxes(-1, -2), dy), right.shape)
+    db = _sum_to(matmul(left.swapaxes(-1, -2), dy, precision=precision), right.shape)
     return da.reshape(a.shape), db.reshape(b.shape)
 
 
@@ -76,25 +77,30 @@ def _dense_shape(x: Array, weight: Array) -> Shape:
     return (*x.shape[:-1], len(weight))
 
 
-def dense(x: Any, weight: Any, bias: Any = None, *, out: Array | None = None) -> Array:
+def dense(
+    x: Any, weight: Any, bias: Any = None, *, out: Array | None = None, precision: str = "full"
+) -> Array:
     """x @ weight.T + bias: (..., in) with a weight (out, in) and a bias (out,) -> (..., out)."""
     is_matrix = type(weight) is np.ndarray and weight.ndim == 2
-    if is_matrix and (y := _matmul(x, weight.T, bias, out)) is not None:
+    if is_matrix and precision == "full" and (y := _matmul(x, weight.T, bias, out)) is not None:
         return y
     operands = floats(False, x=x, weight=weight, **({} if bias is None else {"bias": bias}))
     x, weight = operands[:2]
     shape = _dense_shape(x, weight)
     if bias is not None:
         require_shape("bias", operands[2], shape[-1:])
-        bias = np.ascontiguousarray(operands[2])
-    return deliver(lambda y: _matmul(_rows(x), weight.T, bias, _rows(y)), shape, operands, out)
+        bias = operands[2].astype(x.dtype, order="C", copy=False)
+    multiply = gpu.matmul if (gpu := gpu_of(x, precision)) else _matmul
+    return deliver(lambda y: multiply(_rows(x), weight.T, bias, _rows(y)), shape, operands, out)
 
 
-def dense_backward(dy: Any, x: Any, weight: Any) -> tuple[Array, Array, Array]:
+def dense_backward(
+    dy: Any, x: Any, weight: Any, *, precision: str = "full"
+) -> tuple[Array, Array, Array]:
     """(dx, dweight, dbias) from the gradient `dy` of dense(x, weight, bias)."""
     dy, x, weight = floats(dy=dy, x=x, weight=weight)
     require_shape("dy", dy, _dense_shape(x, weight))
     rows = _rows(x)
-    operator = kernel(Dense, rows, units=len(weight)).operator
+    operator = kernel(Dense, rows, precision, units=len(weight)).operator
     dx, dweight, dbias = operator.backward(_rows(dy), rows, weight)
     return dx.reshape(x.shape), dweight, dbias

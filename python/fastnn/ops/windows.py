@@ -9,6 +9,7 @@ from ..layers import AvgPool1d, AvgPool2d, Conv1d, Conv2d, MaxPool1d, MaxPool2d
 from ..layers.base import Padding, PerAxis
 from .operands import Kernel, deliver, floats, kernel, require_shape
 
+_OPTIONS = ("stride", "padding", "dilation", "groups", "precision")
 _LAYOUTS = {1: "(n, length, channels)", 2: "(n, height, width, channels)"}
 
 
@@ -31,7 +32,7 @@ def _backward(found: Kernel, dy: Array, x: Array, weight: Array | None) -> list[
 def _convolution(kind: Any, x: Array, weight: Array, bias: bool, window: tuple[Any, ...]) -> Kernel:
     _require_layout(x, kind._axes)
     if weight.ndim == x.ndim:
-        options = dict(zip(("stride", "padding", "dilation", "groups"), window, strict=True))
+        options = dict(zip(_OPTIONS, window, strict=True))
         sizes = weight.shape[1:-1]
         found = kernel(kind, x, channels=len(weight), kernel_size=sizes, bias=bias, **options)
         if weight.shape == found.parameter_shapes[0]:
@@ -82,10 +83,11 @@ def conv1d(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    precision: str = "full",
     out: Array | None = None,
 ) -> Array:
     """(n, length, in) with a weight (out, kernel, in / groups) -> (n, length', out)."""
-    return _convolve(Conv1d, x, weight, bias, out, stride, padding, dilation, groups)
+    return _convolve(Conv1d, x, weight, bias, out, stride, padding, dilation, groups, precision)
 
 
 def conv1d_backward(
@@ -97,9 +99,10 @@ def conv1d_backward(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    precision: str = "full",
 ) -> tuple[Array, Array, Array]:
     """(dx, dweight, dbias) from the gradient `dy` of conv1d(x, weight, bias, ...)."""
-    return _convolve_backward(Conv1d, dy, x, weight, stride, padding, dilation, groups)
+    return _convolve_backward(Conv1d, dy, x, weight, stride, padding, dilation, groups, precision)
 
 
 def conv2d(
@@ -111,10 +114,11 @@ def conv2d(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    precision: str = "full",
     out: Array | None = None,
 ) -> Array:
     """(n, height, width, in) with a weight (out, kh, kw, in / groups) -> (n, h', w', out)."""
-    return _convolve(Conv2d, x, weight, bias, out, stride, padding, dilation, groups)
+    return _convolve(Conv2d, x, weight, bias, out, stride, padding, dilation, groups, precision)
 
 
 def conv2d_backward(
@@ -126,9 +130,10 @@ def conv2d_backward(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    precision: str = "full",
 ) -> tuple[Array, Array, Array]:
     """(dx, dweight, dbias) from the gradient `dy` of conv2d(x, weight, bias, ...)."""
-    return _convolve_backward(Conv2d, dy, x, weight, stride, padding, dilation, groups)
+    return _convolve_backward(Conv2d, dy, x, weight, stride, padding, dilation, groups, precision)
 
 
 def max_pool1d(
