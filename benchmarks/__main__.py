@@ -16,7 +16,7 @@ from benchmarks import table, tasks, timing
 from benchmarks.libraries import CACHE, PACKAGES, TITLES, is_installed
 from benchmarks.results import Run
 from benchmarks.runner import FULL, QUICK, Runner
-from benchmarks.workloads import Workload, catalogue
+from benchmarks.workloads import Workload, catalogue, gpu_catalogue
 
 _JSON = "results.json"
 
@@ -27,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="NAME", help="a group, workload or group/workload; * matches")
     add("--list", action="store_true", help="show the chosen workloads and stop")
     add("--libraries", type=_libraries, metavar="A,B", help=f"some of {','.join(TITLES)}")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda has workloads of its own")
     add("--threads", type=int, metavar="N", help="hold every library to N threads on N CPUs")
     add("--quick", action="store_true", help="shorter timings; without a NAME, a few workloads")
     add("--peers-from", type=Path, metavar="FILE", help="take the peers from an earlier JSON file")
@@ -42,12 +43,12 @@ def _libraries(text: str) -> list[str]:
     return names
 
 
-def _select(names: Sequence[str], quick: bool) -> list[Workload]:
+def _select(names: Sequence[str], quick: bool, device: str) -> list[Workload]:
     def matches(workload: Workload, name: str) -> bool:
         labels = workload.group, workload.name, f"{workload.group}/{workload.name}"
         return any(fnmatchcase(label, name) for label in labels)
 
-    chosen = catalogue()
+    chosen = catalogue() if device == "cpu" else list(gpu_catalogue())
     for name in names:
         if not any(matches(workload, name) for workload in chosen):
             raise ValueError(f"no group or workload matches {name!r}; --list shows them")
@@ -60,9 +61,12 @@ def _select(names: Sequence[str], quick: bool) -> list[Workload]:
 
 
 def _uncompiled(workload: Workload) -> Workload:
-    if not isinstance(workload.task, tasks.Train):
-        return workload
-    return replace(workload, task=replace(workload.task, compilable=False))
+    def plain(task: tasks.Task) -> tasks.Task:
+        if isinstance(task, tasks.OnGpu):
+            return replace(task, task=plain(task.task))
+        return replace(task, compilable=False) if isinstance(task, tasks.Train) else task
+
+    return replace(workload, task=plain(workload.task))
 
 
 def _hold_to(threads: int) -> None:
@@ -119,7 +123,7 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_intermixed_args()
     try:
-        workloads = _select(options.names, options.quick)
+        workloads = _select(options.names, options.quick, options.device)
         if options.threads is not None:
             _hold_to(options.threads)
         machine = _machine() | {"quick": options.quick}
@@ -156,6 +160,8 @@ def main() -> int:
         if "fastnn" in libraries:
             run.versions["fastnn"], facts = runner.worker("fastnn").call(timing.describe_fastnn)
             run.machine |= facts
+            if options.device == "cuda":
+                run.machine["gpu"] = runner.worker("fastnn").call(timing.describe_gpu)
         _measure(run, runner, workloads, options.output)
 
     if run.means() and not options.no_chart:

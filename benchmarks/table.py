@@ -15,7 +15,9 @@ _SCALES = {
 def describe_machine(run: Run) -> str:
     machine = run.machine
     text = f"{machine['processor']}, {machine['cpus']} CPUs"
-    if "peak_gflops" in machine:
+    if "gpu" in machine:
+        text = f"{machine['gpu']}, with {text}"
+    elif "peak_gflops" in machine:
         text += "; fastnn: {instruction_set}, {threads} threads, ".format(**machine)
         text += f"FMA peak {machine['peak_gflops']:.0f} GFLOP/s"
     return text + ("; quick run" if machine["quick"] else "")

@@ -179,3 +179,16 @@ class FitEstimator(Task):
     def data(self) -> tuple[Array, Array]:
         x = noise((self.rows, self.features), 1, self.dtype)
         return x, x[:, : self.classes].argmax(axis=1) if self.classes else x[:, 0] * x[:, 1]
+
+
+@dataclass(frozen=True)
+class OnGpu(Task):
+    """A product or a training on the first GPU, with every library at the same precision."""
+
+    task: Matmul | Train
+    precision: str  # "full" or "tf32"
+
+    @property
+    def tolerance(self) -> float:
+        """Under TF32, each library may choose which products it rounds, and how."""
+        return self.task.tolerance * (20 if self.precision == "tf32" else 1)

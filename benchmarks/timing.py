@@ -6,7 +6,7 @@ from time import perf_counter
 
 from benchmarks.libraries import Form, adapter
 from benchmarks.results import Sketch, sketch
-from benchmarks.tasks import Task
+from benchmarks.tasks import OnGpu, Task
 
 _SHORTEST_SAMPLE = 5e-4  # seconds; faster calls are timed several at once
 
@@ -16,7 +16,7 @@ _prepared: dict[str, Form] = {}
 def prepare(library: str, task: Task) -> dict[str, Sketch]:
     """Build and warm up every form, in place of the previous task's, and return their results."""
     _prepared.clear()
-    builders = adapter(library).forms(task)
+    builders = adapter(f"{library}_cuda" if isinstance(task, OnGpu) else library).forms(task)
     gc.collect()
     _prepared.update({name: build() for name, build in builders.items()})
     return {name: sketch(form.results()) for name, form in _prepared.items()}
@@ -44,3 +44,12 @@ def describe_fastnn() -> tuple[str, dict[str, str | int | float]]:
         "threads": _native.get_num_threads(),
         "peak_gflops": max(_native.fma_peak() for _ in range(3)),
     }
+
+
+def describe_gpu() -> str:
+    import fastnn
+
+    fastnn.MLP(1, 1, 1, device="cuda")  # says what is missing, if anything is
+    from cupy.cuda import runtime
+
+    return runtime.getDeviceProperties(0)["name"].decode()

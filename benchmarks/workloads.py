@@ -34,6 +34,17 @@ def catalogue() -> list[Workload]:
     ]
 
 
+def gpu_catalogue() -> Iterator[Workload]:
+    for suffix, precision in (("", "full"), ("-tf32", "tf32")):
+        for name, recipe in STANDARD.items():
+            steps = 300 if recipe.network.flops() * recipe.batch < 1e8 else 50
+            task = tasks.OnGpu(replace(_training(recipe, steps), compilable=True), precision)
+            yield Workload(f"train{suffix}", name, task, TRAINERS)
+        for shape in [(1024,) * 3, (2048,) * 3, (4096,) * 3, (3000, 1554, 2468)]:
+            task = tasks.OnGpu(tasks.Matmul(*shape), precision)
+            yield Workload(f"matmul{suffix}", "{}x{}x{}".format(*shape), task, ("torch",))
+
+
 def _training(recipe: Recipe, steps: int | None = None) -> tasks.Train:
     """By default an epoch of about 10 GFLOP: a fraction of a second for the peers."""
     network, loss, batch = recipe

@@ -23,11 +23,11 @@ def forms(task: tasks.Task) -> Forms:
     # Dispatch from another thread overlaps training steps, but adds tens of µs to a single call.
     jax.config.update("jax_cpu_enable_async_dispatch", isinstance(task, tasks.Train))
     jax.extend.backend.clear_backends()  # the setting is read when the backend starts
-    return _forms(task)
+    return task_forms(task)
 
 
 @singledispatch
-def _forms(task: tasks.Task) -> Forms:
+def task_forms(task: tasks.Task) -> Forms:
     raise NotImplementedError(type(task).__name__)
 
 
@@ -108,22 +108,22 @@ def _jitted(function: Callable[..., Array], *arguments: Any) -> Forms:
     return {"jit": lambda: call_form(lambda: compiled(*arguments).block_until_ready())}
 
 
-@_forms.register
+@task_forms.register
 def _matmul(task: tasks.Matmul) -> Forms:
     return _jitted(jnp.matmul, *task.operands())
 
 
-@_forms.register
+@task_forms.register
 def _relu(task: tasks.Relu) -> Forms:
     return _jitted(jax.nn.relu, task.inputs())
 
 
-@_forms.register
+@task_forms.register
 def _predict(task: tasks.Predict) -> Forms:
     return _jitted(partial(_apply, task.network.nodes), _weights(task.network), task.inputs())
 
 
-@_forms.register
+@task_forms.register
 def _convolve_backward(task: tasks.ConvolveBackward) -> Forms:
     arguments = jax.device_put((task.output_gradient(), task.inputs(), _weights(task.network)))
 
@@ -157,7 +157,7 @@ def _adam_step(task: tasks.Train, state: State, x: Array, y: Array, rows: Array)
     return weights, first, second, count, total + value
 
 
-@_forms.register
+@task_forms.register
 def _train(task: tasks.Train) -> Forms:
     step = jax.jit(partial(_adam_step, task), donate_argnums=0)
 
@@ -186,7 +186,9 @@ def _train(task: tasks.Train) -> Forms:
 
         return training_form(task, epoch)
 
-    # Convolutions inside a scan take minutes.
+    if jax.default_backend() != "cpu":
+        return {"scan": partial(build, scan)}
+    # On the CPU, convolutions inside a scan take minutes.
     return {"jit": partial(build, loop)} | (
         {"scan": partial(build, scan)} if task.network.is_dense else {}
     )

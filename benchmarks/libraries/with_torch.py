@@ -30,7 +30,7 @@ def forms(task: tasks.Task) -> Forms:
     raise NotImplementedError(type(task).__name__)
 
 
-def _layouts(network: Network) -> dict[str, torch.memory_format]:
+def layouts(network: Network) -> dict[str, torch.memory_format]:
     """The one that is usually faster comes last."""
     if len(network.input_shape) < 3:
         return {"eager": torch.contiguous_format}
@@ -38,10 +38,10 @@ def _layouts(network: Network) -> dict[str, torch.memory_format]:
 
 
 def _in_each_layout(task: tasks.NetworkTask, build: Callable[[torch.memory_format], Form]) -> Forms:
-    return {name: partial(build, layout) for name, layout in _layouts(task.network).items()}
+    return {name: partial(build, layout) for name, layout in layouts(task.network).items()}
 
 
-def _tensor(array: Array, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
+def as_tensor(array: Array, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
     tensor = torch.from_numpy(array)
     return tensor.movedim(-1, 1).contiguous(memory_format=layout) if array.ndim > 2 else tensor
 
@@ -63,18 +63,21 @@ def _matmul(task: tasks.Matmul) -> Forms:
 
 @forms.register
 def _relu(task: tasks.Relu) -> Forms:
-    return {"relu": lambda: call_form(partial(torch.relu, _tensor(task.inputs())), _array)}
+    return {"relu": lambda: call_form(partial(torch.relu, as_tensor(task.inputs())), _array)}
 
 
 @forms.register
 def _predict(task: tasks.Predict) -> Forms:
     def build(layout: torch.memory_format, script: bool = False) -> Form:
-        model, x = _predictor(task.network).to(memory_format=layout), _tensor(task.inputs(), layout)
+        model, x = (
+            _predictor(task.network).to(memory_format=layout),
+            as_tensor(task.inputs(), layout),
+        )
         if script:  # freezing folds batch norm into the convolutions
             model = torch.jit.freeze(torch.jit.trace(model, x[:1], check_trace=False))
         return call_form(partial(model.forward, x), _array)
 
-    *_, usual = _layouts(task.network).values()
+    *_, usual = layouts(task.network).values()
     return {**_in_each_layout(task, build), "TorchScript": partial(build, usual, script=True)}
 
 
@@ -82,7 +85,7 @@ def _predict(task: tasks.Predict) -> Forms:
 def _convolve_backward(task: tasks.ConvolveBackward) -> Forms:
     def build(layout: torch.memory_format) -> Form:
         conv = _predictor(task.network).to(memory_format=layout)[0]
-        dy, x = _tensor(task.output_gradient(), layout), _tensor(task.inputs(), layout)
+        dy, x = as_tensor(task.output_gradient(), layout), as_tensor(task.inputs(), layout)
         geometry = (conv.stride, conv.padding, conv.dilation, False, (0, 0), conv.groups)
         backward = torch.ops.aten.convolution_backward.default
         run = partial(backward, dy, x, conv.weight, conv.bias.shape, *geometry, (True,) * 3)
@@ -98,7 +101,7 @@ def _epoch(task: tasks.Train, layout: torch.memory_format, compiled: bool, seed:
     model[: task.frozen].requires_grad_(False).eval()
     loss = torch_modules.loss(task.loss)
     update = torch_modules.update(task.optimizer, model[task.frozen :].parameters())
-    x, y = (_tensor(array, layout) for array in task.data())
+    x, y = (as_tensor(array, layout) for array in task.data())
     order = row_order(task)
 
     def measure(inputs: Tensor, targets: Tensor) -> Tensor:
@@ -111,7 +114,7 @@ def _epoch(task: tasks.Train, layout: torch.memory_format, compiled: bool, seed:
     def epoch(shuffle: bool) -> float:
         total = 0.0
         for rows in torch.from_numpy(order(shuffle)).split(task.batch):
-            value = measure(_take(x, rows), _take(y, rows))
+            value = measure(take(x, rows), take(y, rows))
             update(value)
             total += value.item() * len(rows)
         return total / task.rows
@@ -119,7 +122,7 @@ def _epoch(task: tasks.Train, layout: torch.memory_format, compiled: bool, seed:
     return epoch
 
 
-def _take(tensor: Tensor, rows: Tensor) -> Tensor:
+def take(tensor: Tensor, rows: Tensor) -> Tensor:
     """Gather rows in the tensor's own memory format. index_select is faster than indexing."""
     if tensor.ndim < 4 or tensor.stride(1) > 1:
         return tensor.index_select(0, rows)
@@ -131,7 +134,7 @@ def _train(task: tasks.Train) -> Forms:
     def build(layout: torch.memory_format, compiled: bool = False) -> Form:
         return training_form(task, _epoch(task, layout, compiled))
 
-    *_, usual = _layouts(task.network).values()
+    *_, usual = layouts(task.network).values()
     compiled = {"torch.compile": partial(build, usual, compiled=True)} if task.compilable else {}
     return _in_each_layout(task, build) | compiled
 
@@ -149,7 +152,7 @@ def _train_ensemble(task: tasks.TrainEnsemble) -> Forms:
         weights, _ = torch.func.stack_module_state(members)
         loss = torch_modules.loss(task.loss)
         update = torch_modules.update(task.optimizer, weights.values())
-        x, y = map(_tensor, task.data())
+        x, y = map(as_tensor, task.data())
         order = row_order(task)
 
         @partial(torch.vmap, in_dims=(0, None, None))
@@ -159,7 +162,7 @@ def _train_ensemble(task: tasks.TrainEnsemble) -> Forms:
         def epoch(shuffle: bool) -> Array:
             total = torch.zeros(task.members)
             for rows in torch.from_numpy(order(shuffle)).split(task.batch):
-                values = measure(weights, _take(x, rows), _take(y, rows))
+                values = measure(weights, take(x, rows), take(y, rows))
                 update(values.sum())
                 total += values.detach()
             return total.numpy() / task.steps
@@ -173,7 +176,7 @@ def _train_ensemble(task: tasks.TrainEnsemble) -> Forms:
 def _jacobian(task: tasks.Jacobian) -> Forms:
     def build(differentiate: Callable[[nn.Module], Callable[[Tensor], Tensor]]) -> Form:
         jacobian = torch.vmap(differentiate(_predictor(task.network)))
-        return call_form(partial(jacobian, _tensor(task.inputs())), Tensor.numpy)
+        return call_form(partial(jacobian, as_tensor(task.inputs())), Tensor.numpy)
 
     return {
         "jacrev": partial(build, torch.func.jacrev),
@@ -199,6 +202,6 @@ def _file(task: tasks.Save | tasks.Load) -> Forms:
 
     def results() -> list[Array]:
         save()
-        return [_array(load()(_tensor(task.inputs())))]
+        return [_array(load()(as_tensor(task.inputs())))]
 
     return {"state_dict": lambda: Form(save if isinstance(task, tasks.Save) else load, results)}
