@@ -1,13 +1,14 @@
 # Every target makes its own .venv and builds fastnn into it.
 PYTHON ?= python3
 BIN := .venv/bin
+ORIGINAL_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard cmake/*) \
   $(shell find csrc python -type f -not -name '*.pyc' -not -name '*.so')
 NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo test test-embed test-examples bench lint tidy clean
+.PHONY: demo test test-embed test-examples test-cuda-host gpu-check bench lint tidy clean
 
 # DATA=folder trains on the Fashion-MNIST files in that folder.
 demo: .venv/with-demo
@@ -23,6 +24,16 @@ test-embed: .venv/with-embed
 # Needs Debian's dataset-fashion-mnist, and downloads the weights of ResNet-18.
 test-examples: .venv/with-test .venv/with-examples
 	$(BIN)/python -m pytest tests/examples $(ARGS)
+
+# The CUDA backend on a stand-in for the GPU. ARGS=--all-sizes adds the tests that it runs slowly.
+test-cuda-host: .venv/with-test
+	$(BIN)/cmake -S tests/cuda_host -B build/cuda-host -G Ninja
+	$(BIN)/cmake --build build/cuda-host
+	$(BIN)/python -m pytest --device=cuda --stand-in=build/cuda-host -n auto $(ARGS)
+
+# On a machine with a GPU. It uses the packages of $(PYTHON) itself, and needs no network.
+gpu-check:
+	PATH="$(ORIGINAL_PATH)" $(PYTHON) tests/gpu_check.py $(ARGS)
 
 bench: .venv/with-plot
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,8 +1,12 @@
-"""Markers, fixtures and Hypothesis settings for the whole suite."""
+"""Markers, fixtures, Hypothesis settings and the device for the whole suite."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+import on_gpu
 
 pytest.register_assert_rewrite("reference")
 
@@ -12,15 +16,45 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# What a GPU runs too. The other folders are about the CPU or about other tools.
+ON_ANY_DEVICE = ("kernels", "networks", "api", "pytorch")
+
+
+def pytest_addoption(parser):
+    add = parser.addoption
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where models and kernels run")
+    add("--stand-in", type=Path, metavar="FOLDER", help="a build of tests/cuda_host, as the GPU")
+
+
 def pytest_configure(config):
+    if folder := config.getoption("stand_in"):
+        on_gpu.use_stand_in(folder.resolve())
+    config.addinivalue_line("markers", "cpu: is about the CPU, so it does not run on a GPU")
+    config.addinivalue_line("markers", "cuda: runs only with --device=cuda")
     config.addinivalue_line("markers", "slow: takes gigabytes or minutes; run with `-m slow`")
 
 
 def pytest_collection_modifyitems(config, items):
-    if "slow" not in config.getoption("markexpr"):
-        slow = [item for item in items if item.get_closest_marker("slow")]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    def runs(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if "slow" in marks and "slow" not in config.getoption("markexpr"):
+            return False
+        if config.getoption("device") == "cpu":
+            return "cuda" not in marks
+        return "cuda" in marks or (item.path.parent.name in ON_ANY_DEVICE and "cpu" not in marks)
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = filter(runs, items)
+
+
+@pytest.fixture(autouse=True)
+def device(request):
+    """The tests in tests/cuda say themselves what runs where."""
+    name = request.config.getoption("device")
+    with pytest.MonkeyPatch.context() as patch:
+        if name == "cuda" and not request.node.get_closest_marker("cuda"):
+            on_gpu.make_default(patch)
+        yield name
 
 
 @pytest.fixture(params=["float32", "float64"])
