@@ -45,6 +45,10 @@ GRAPHS = {
         d = LayerNormalization(c, flat, flat) e = Mul(d, flat) y = Gemm <transB = 1> (e, w)""",
         "Conv2d Flatten BatchNorm LayerNorm Rescale Dense",
     ),
+    "flatten-after-pooling-it-all": (
+        "a = AveragePool <kernel_shape = [6, 8]> (x) b = Flatten(a) y = MatMul(b, tokens)",
+        "AvgPool2d Flatten Dense",
+    ),
     "shape-arithmetic": (
         f"""a = {CONV} (x, k) s = Shape(a) {ints("zero", 0)} {ints("rest", -1)} n = Gather(s, zero)
         t = Concat <axis = 0> (n, rest) b = Reshape(a, t) y = Gemm <transB = 1> (b, w)""",
@@ -176,6 +180,15 @@ def test_a_batch_size_baked_into_reshape_is_set_free(rows, target, path, rng):
     model = fnn.from_onnx(write(path, f"float[{rows}, 3, 6, 8] x", body, **WEIGHTS))
     x = rng.standard_normal((7, 3, 6, 8))
     assert_close(model.predict(x), x.reshape(7, 144) @ WEIGHTS["grow"])
+
+
+def test_a_file_for_one_row_may_squeeze_its_batch_axis_away(path, rng):
+    body = (
+        "a = GlobalAveragePool(x) b = Squeeze(a) c = MatMul(b, tokens) y = Softmax <axis = 0> (c)"
+    )
+    model = fnn.from_onnx(write(path, "float[1, 3, 6, 8] x", body, **WEIGHTS))
+    x = rng.standard_normal((2, 3, 6, 8), np.float32)
+    assert_close(model.predict(x), [run(path, row[None]) for row in x])
 
 
 def test_an_imported_model_trains_saves_and_exports(path, tmp_path, rng):

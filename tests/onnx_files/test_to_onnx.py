@@ -151,7 +151,7 @@ def test_an_autoencoder_answers_in_the_units_of_its_data(path):
     check(fnn.AutoEncoder(encoder, [fnn.Dense(3)], input_shape=3, seed=0), path)
 
 
-def test_a_failed_export_leaves_the_old_file(path):
+def test_a_failed_export_leaves_the_old_file(path, monkeypatch):
     model = fnn.MLP(2, [], 1, dtype="float64")
     model.to_onnx(path)
     before = path.read_bytes()
@@ -159,6 +159,9 @@ def test_a_failed_export_leaves_the_old_file(path):
         model.to_onnx(path, input_dtype="complex64")
     model.set_weights({"0.bias": [1e300]})
     with pytest.raises(ValueError, match=r"'0\.bias' is too large for float32"):
+        model.to_onnx(path)
+    monkeypatch.setattr("fastnn.onnx.writer._MAX_WEIGHTS", 2)
+    with pytest.raises(ValueError, match="holds at most 2 weights, got 3"):
         model.to_onnx(path)
     assert path.read_bytes() == before
     assert os.listdir(path.parent) == [path.name]

@@ -89,8 +89,16 @@ def build(modules):
     return module
 
 
-@pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize("name", NETWORKS)
+# The newer exporter takes seconds a file, and a free batch changes only shape arithmetic.
+CASES = [
+    (name, exporter)
+    for name in NETWORKS
+    for exporter in EXPORTERS
+    if exporter != "dynamo-free-batch" or name in ("cnn", "autoencoder")
+]
+
+
+@pytest.mark.parametrize(("name", "exporter"), CASES)
 def test_network(name, exporter, tmp_path, rng):
     (shape, modules, layers), (rows, options) = NETWORKS[name], EXPORTERS[exporter]
     module, path = build(modules), tmp_path / "model.onnx"
@@ -107,8 +115,16 @@ def test_network(name, exporter, tmp_path, rng):
     assert repr(model).count("Permute") == (len(shape) > 1 and shape[0] > 1)
 
 
+def test_a_graph_that_the_exporter_has_not_optimized(tmp_path):
+    module, x = build(NETWORKS["mlp"][1]), torch.rand(3, 9)
+    module.append(Formula(lambda x: x.view(-1, 1, 1))).append(nn.Conv1d(1, 2, 1, bias=False))
+    torch.onnx.export(module.eval(), (x,), tmp_path / "model.onnx", optimize=False, verbose=False)
+    model = fnn.from_onnx(tmp_path / "model.onnx")
+    assert_close(model.predict(x.numpy()), module(x).detach().numpy())
+
+
 @pytest.mark.parametrize("name", ["cnn", "autoencoder"])
-def test_an_imported_model_trains_as_the_module_does(name, tmp_path, rng):
+def test_an_imported_model_trains_as_the_module_does(name, tmp_path):
     shape, modules, _ = NETWORKS[name]
     module, x = build(modules).requires_grad_(), torch.rand(8, *shape)
     y = torch.rand_like(module(x))

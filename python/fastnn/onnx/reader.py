@@ -55,8 +55,13 @@ def read(path: str, channels_last: bool, input_shape: Shape | None, output: str 
 def _simplified(source: Source) -> tuple[list[Node], dict[str, Array]]:
     """The nodes that depend on the input, and all constants."""
     constants = dict(source.constants)
+    reals = {source.input}  # the values that follow from the input's, and not just from its shape
     for node in source.nodes:
-        if node.kind in FOLDED and all(name in constants for name in filter(None, node.inputs)):
+        if node.kind == "CastLike" and node.inputs[0] in constants and node.inputs[1] in reals:
+            constants[node.outputs[0]] = constants[node.inputs[0]].astype(np.float64)
+        elif node.kind != "Shape" and reals.intersection(node.inputs):
+            reals.update(node.outputs)
+        elif node.kind in FOLDED and all(name in constants for name in filter(None, node.inputs)):
             with _blaming(node):
                 constants |= _fold(node, constants, source.opset)
     nodes = [node for node in source.nodes if node.outputs[0] not in constants]

@@ -123,7 +123,7 @@ class Tensor:
         if any(size * stride > channels for axis in axes for size, stride in runs[axis]):
             moved = Tensor.of(x.transpose([*others, *axes]).stored(), x.batch)
             x, runs = moved.transpose(_inverse([*others, *axes]))._by_axis()
-        if x.step.shape[-1] != channels:
+        if x.step.shape[-1] != channels or not others:
             outer = [run for axis in others for run in runs[axis]]
             shape = (*(outer[loop].size for loop in _stored_order(outer)), channels)
             x = replace(x, step=x.step.reshaped(shape))
