@@ -1,4 +1,4 @@
-"""Tell winter days from summer days by Italy's hourly power demand, with a 1-D CNN."""
+"""Tell the cold half of the year from the warm by a day of Italy's power demand: a 1-D CNN."""
 
 import argparse
 
