@@ -67,7 +67,8 @@ class WinogradWeightGradient {
   template <class T>
   bool sum_points(const Task<T>& task, const Unit& unit, const Patch<T>& taps) const {
     const WinogradRoutines<T>& transform = tiles_.routines(task);
-    const auto& [tiles, channels, panel] = unit;
+    const Range tiles = unit.tiles, channels = unit.channels;
+    const Panels::Panel& panel = unit.panel;
     const Index points = tiles_.points(), blocks = ceil_div(tiles.size(), block_);
     const Matrix<T> x = task[op_.x].from(0, channels.begin),
                     dy = task[op_.dy].from(0, panel.column);

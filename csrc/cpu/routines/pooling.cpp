@@ -35,7 +35,7 @@ struct Size {
 /// rows `outputs`, leaving out the cells that are not in input rows `inputs`.
 template <class T, Size kSize, class Body>
 FASTNN_INLINE void walk(const Pooling& pooling, Range outputs, Range inputs, const Body& body) {
-  const auto [height, width] = pooling.window;
+  const Axis height = pooling.window.height, width = pooling.window.width;
   const Index channels = pooling.channels, pitch = width.in * channels;
   for (Index y = outputs.begin; y < outputs.end; ++y) {
     Range rows = height.inputs_of(y);
