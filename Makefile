@@ -9,6 +9,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(wildcard cmake/*) \
 NATIVE_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
 .PHONY: demo test test-embed test-examples test-cuda-host gpu-check bench lint tidy clean
+.PHONY: release-check
 
 # DATA=folder trains on the Fashion-MNIST files in that folder.
 demo: .venv/with-demo
@@ -38,6 +39,13 @@ gpu-check:
 bench: .venv/with-plot
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The slow checks, each a script in tests/release. `make release-check-neon` runs one of them.
+RELEASE_PARTS := address threads fuzz clang neon baseline onnx slow wheel sdist git neighbours
+release-check: $(RELEASE_PARTS:%=release-check-%)
+
+release-check-%: .venv/with-test .venv/with-release
+	tests/release/$*.sh
+
 lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -57,6 +65,8 @@ clean:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet scikit-build-core pybind11 cmake ninja
 	touch $@
+
+.PRECIOUS: .venv/with-%
 
 # Without isolation the build folder stays valid, so only what changed is compiled again.
 .venv/with-%: .venv/tools $(SOURCES)
