@@ -3,7 +3,7 @@
 namespace fastnn::capi {
 namespace {
 
-constexpr Index kMaxBytes = Index{1} << 56;  // no processor addresses more
+constexpr Index kMaxBytes = Index{1} << 48;  // leaves room to multiply by any batch size
 
 std::uintptr_t address_of(const Operand& operand) {
   return reinterpret_cast<std::uintptr_t>(operand.data);

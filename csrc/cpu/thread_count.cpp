@@ -55,7 +55,8 @@ bool born_of_fork() {
 }
 
 [[maybe_unused]] const bool forked_before_loading = born_of_fork();
-std::atomic<int> chosen_count = default_count();
+// Early, since a program that links the static library may call it from a global's constructor.
+[[gnu::init_priority(101)]] std::atomic<int> chosen_count = default_count();
 thread_local int own_limit = 0;
 
 }  // namespace

@@ -18,6 +18,13 @@ from reference.network import Network
 from reference.twins import twin_model
 
 KERNELS_SAY = "rising edges: 0 4 0\nweight: 2.000000 -3.000000, bias: 0.500000\n"
+BEFORE_MAIN = f"""
+#define main example
+#include "{EXAMPLES}/kernels.c"
+#undef main
+__attribute__((constructor)) static void early(void) {{ example(); }}
+int main(void) {{ return 0; }}
+"""
 C_PROJECT = f"""
 cmake_minimum_required(VERSION 3.20)
 project(user C)
@@ -92,6 +99,12 @@ def test_pkg_config_and_strict_c99(prefix, tmp_path, static):
     program = compile_c(prefix, source, tmp_path / "kernels", *flags, static=static)
     assert run(program) == KERNELS_SAY
     assert ("libfastnn" in needed(program)) != static
+
+
+def test_the_static_library_works_before_main(prefix, tmp_path):
+    (tmp_path / "early.c").write_text(BEFORE_MAIN)
+    program = compile_c(prefix, tmp_path / "early.c", tmp_path / "early", static=True)
+    assert run(program) == KERNELS_SAY
 
 
 def build_c_project(folder, **options):
