@@ -109,6 +109,12 @@ def test_layers_spelled_as_several_nodes_come_back_as_one(path):
     assert check(build(*layers, shape=4), path).layers == layers
 
 
+@pytest.mark.parametrize("padding", ["same", "causal"])
+@pytest.mark.parametrize("length", [8, 9])
+def test_padding_by_name_with_a_stride(padding, length, path):
+    check(build(fnn.Conv1d(2, 4, stride=2, padding=padding), shape=(length, 3)), path)
+
+
 @pytest.mark.parametrize("kind", ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"])
 @settings(max_examples=40)
 @given(data=st.data())

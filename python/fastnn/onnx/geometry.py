@@ -39,10 +39,10 @@ def _slides(options: Mapping[str, Any], axes: int) -> list[Slide]:
     return list(map(Slide, *(np.broadcast_to(options.get(n, 1), axes).tolist() for n in names)))
 
 
-def _before(padding: Any, axis: int, excess: int) -> int:
+def _before(padding: Any, axis: int, slide: Slide, excess: int) -> int:
     """The cells before an axis, of the `excess` that keeps its size."""
     if isinstance(padding, str):
-        return {"valid": 0, "same": halves(excess)[0], "causal": max(excess, 0)}[padding]
+        return {"valid": 0, "same": halves(excess)[0], "causal": slide.reach(1) - 1}[padding]
     return int(padding if isinstance(padding, int) else padding[axis][0])
 
 
@@ -58,7 +58,7 @@ def window(options: Mapping[str, Any], sizes: Shape, outputs: Shape) -> dict[str
     slides, padding, pads = _slides(options, len(sizes)), options["padding"], []
     for axis, slide in enumerate(slides):
         excess = slide.reach(outputs[axis]) - sizes[axis]
-        before = _before(padding, axis, excess)
+        before = _before(padding, axis, slide, excess)
         # Some runtimes are faster on equal sides, so those stay even if no window gets that far.
         pads.append((before, before if isinstance(padding, int) else max(excess - before, 0)))
     return _attributes(slides, pads)
@@ -71,7 +71,7 @@ def transposed_window(
     slides, pads, extra, taps = _slides(options, len(sizes)), [], [], [(0, 0), (0, 0)]
     padding = 0 if options["padding"] == "causal" else options["padding"]
     for axis, slide in enumerate(slides):
-        before = _before(padding, axis, slide.reach(1) - slide.stride)
+        before = _before(padding, axis, slide, slide.reach(1) - slide.stride)
         short = outputs[axis] + before - slide.reach(sizes[axis])
         added = -(-short // slide.dilation) if short >= slide.stride else 0
         short -= added * slide.dilation
