@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pybind11/numpy.h>
+#include <unistd.h>
 
 #include <optional>
 #include <span>
@@ -41,9 +42,34 @@ inline Shape with_rows(Index rows, const Shape& sample) {
   return shape;
 }
 
+/// Python ends a daemon thread that wants the GIL back during shutdown by unwinding its stack,
+/// which aborts the process in a destructor. Such a thread sleeps here instead, until the process
+/// ends.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() { restore(state_); }
+
+ private:
+  __attribute__((noinline)) static void restore(PyThreadState* state) {
+    struct Sleeper {
+      bool unwinding = true;
+      ~Sleeper() {
+        while (unwinding) pause();
+      }
+    } sleeper;
+    PyEval_RestoreThread(state);
+    sleeper.unwinding = false;
+  }
+
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 template <class Body>
 auto without_gil(const Body& body) {
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
   return body();
 }
 

@@ -39,5 +39,5 @@ PYBIND11_MODULE(_native, module) {
   module.def("instruction_set", [] { return cpu::instruction_set().name; });
   module.def("instruction_sets", &cpu::available_instruction_sets);
   module.def("compiler", [] { return FASTNN_COMPILER; });
-  module.def("fma_peak", &cpu::fma_peak, py::call_guard<py::gil_scoped_release>());
+  module.def("fma_peak", &cpu::fma_peak, py::call_guard<bindings::ReleasedGil>());
 }

@@ -241,7 +241,7 @@ void bind_network(py::module_& module) {
                     [](Network& n, Index count) { n.updates() = count; })
       .def("read", &read, "slot"_a, "parameter"_a)
       .def("write", &write, "slot"_a, "parameter"_a, "values"_a)
-      .def("reset_moments", &Network::reset_moments, py::call_guard<py::gil_scoped_release>())
+      .def("reset_moments", &Network::reset_moments, py::call_guard<ReleasedGil>())
       .def("predict", &predict, "x"_a, "first"_a = 0, "last"_a = -1, "then"_a = "")
       .def("predict_array", &predict_array)
       .def("jacobian", &jacobian, "x"_a)
@@ -263,7 +263,7 @@ void bind_network(py::module_& module) {
            "gradient"_a)
       .def("update", &update, "rule"_a, "rate"_a, "frozen"_a, "last"_a, "gradient"_a)
       .def("describe_plan", &Network::describe_plan, "batch_size"_a, "training"_a, "threads"_a,
-           py::call_guard<py::gil_scoped_release>());
+           py::call_guard<ReleasedGil>());
 }
 
 }  // namespace fastnn::bindings

@@ -80,6 +80,29 @@ def test_fork_while_another_thread_computes():
     assert run_python(code) == "finished"
 
 
+@pytest.mark.parametrize("call", ["model.predict(x)", "model.fit(x, x, loss='mse', verbose=False)"])
+def test_exit_while_a_daemon_thread_computes(call):
+    code = f"""
+        import threading, time
+        import fastnn
+        model, x = fastnn.MLP(64, [64], 64), np.ones((2000, 64), np.float32)
+
+        def keep_computing():
+            while True:
+                {call}
+
+        class SlowShutdown:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        threading.Thread(target=keep_computing, daemon=True).start()
+        sys.modules["slow_shutdown"] = SlowShutdown()
+        time.sleep(0.1)
+        print("finished")
+    """
+    assert run_python(code) == "finished"
+
+
 @needs_torch
 def test_the_thread_count_of_pytorch_is_left_alone():
     assert run_python(WORK, THREADED_TORCH, "work(); print(torch.get_num_threads())") == "2"
