@@ -7,12 +7,12 @@ namespace {
 
 struct Gradient {
   Id tensor = kNone;
-  int producer = -1;  // the operation that wrote it, unless another value shares the tensor
+  int producer = -1;       // the operation that wrote it, unless another value shares the tensor
+  bool rectified = false;  // it includes the gradient of the ReLU that gave the value
 };
 
 bool fold_mask(Op& producer, Id mask) {
   return std::visit([mask](auto& operation) {
-    if constexpr (requires { operation.rectified; }) return operation.rectified = true;
     if constexpr (requires { operation.finish; }) return (operation.finish.mask = mask) != kNone;
     return false;
   }, producer);
@@ -46,18 +46,21 @@ class BackwardWriter {
     return result;
   }
   Gradient operator()(const layer::Activate& l) {
-    const bool relu = l.activation.is_relu();
-    if (relu && output_.producer >= 0 && fold_mask(draft_.program.ops[output_.producer], y_)) {
-      return {dy_};
-    }
-    return emit(op::ActivateBackward{l.activation, relu ? y_ : x_, dy_, dx()});
+    if (l.activation.is_relu()) return {rectify()};
+    return emit(op::ActivateBackward{l.activation, x_, dy_, dx()});
   }
   Gradient operator()(const layer::Softmax& l) {
     return emit(op::SoftmaxBackward{channels_, l.logarithm, y_, dy_, dx()});
   }
   Gradient operator()(const layer::MaxPool& l) {
     const Id winners = forward<op::MaxPool>().winners;
-    return emit(op::MaxPoolBackward{l.window, channels_, y_, winners, dy_, dx(), false});
+    // The gradient of a ReLU below is taken before the pool's, on fewer values.
+    const auto* below =
+        input_ > 0 ? std::get_if<layer::Activate>(&draft_.graph.layers[input_ - 1].kind) : nullptr;
+    const bool rectifies = below && below->activation.is_relu();
+    const Id dy = rectifies ? rectify() : dy_;
+    return {emit(op::MaxPoolBackward{l.window, channels_, winners, dy, dx()}).tensor, -1,
+            rectifies};
   }
   Gradient operator()(const layer::AvgPool& l) {
     const double scale = 1 / static_cast<double>(l.window.taps());
@@ -105,6 +108,16 @@ class BackwardWriter {
 
  private:
   Id dx() { return dx_ = draft_.rows_like(x_); }
+
+  /// Returns dy, zeroed where y is not positive.
+  Id rectify() {
+    if (output_.rectified ||
+        (output_.producer >= 0 && fold_mask(draft_.program.ops[output_.producer], y_)))
+      return dy_;
+    const Id rectified = draft_.rows_like(y_);
+    draft_.emit(op::ActivateBackward{{}, y_, dy_, rectified});
+    return rectified;
+  }
 
   Gradient emit(Op operation) {
     const int producer = draft_.emit(std::move(operation));

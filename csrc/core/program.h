@@ -75,8 +75,7 @@ struct Dropout { double rate; int layer; Id x, y; };
 struct Augment { Jitter jitter; int layer; bool inverse; Id x, y; };
 
 struct MaxPool { Window window; Index channels; Id x, y, winners; };
-/// With `rectified`, the pool's input came from a ReLU, whose gradient is included.
-struct MaxPoolBackward { Window window; Index channels; Id y, winners, dy, dx; bool rectified; };
+struct MaxPoolBackward { Window window; Index channels; Id winners, dy, dx; };
 struct SumPool { Window window; Index channels; double scale; Id x, y; };
 /// SumPool's transpose: adds each element of x to every cell of its window in y.
 struct SpreadPool { Window window; Index channels; double scale; Id x, y; };

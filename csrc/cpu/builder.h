@@ -1,6 +1,8 @@
 // Collects the kernels that a program's operations become.
 #pragma once
 
+#include <algorithm>
+
 #include "core/schedule.h"
 #include "cpu/panels.h"
 #include "cpu/task.h"
@@ -11,6 +13,13 @@ namespace fastnn::cpu {
 struct Kernel {
   std::function<void(const Task<float>&)> floats;
   std::function<void(const Task<double>&)> doubles;
+};
+
+/// The gradient of a max-pool's input, in short: a value and a place for each window and channel.
+struct PooledGradient {
+  Window window;
+  Index channels;
+  Id values, winners;
 };
 
 struct Builder {
@@ -27,6 +36,27 @@ struct Builder {
     } else {
       kernel.doubles = std::move(body);
     }
+  }
+
+  /// Drops the kernels whose results nothing reads: those that a later kernel found a way around.
+  void prune() {
+    std::vector<bool> read(program.tensors.size());
+    const auto unused = [&](Id id) { return program.tensors[id].home <= Home::Kept && !read[id]; };
+    for (Index i = std::ssize(kernels) - 1; i >= 0; --i) {
+      std::erase(all_needs[i].writes, kNone);
+      if (!all_needs[i].writes.empty() && std::ranges::all_of(all_needs[i].writes, unused)) {
+        all_needs.erase(all_needs.begin() + i);
+        kernels.erase(kernels.begin() + i);
+      } else {
+        for_each_tensor(all_needs[i], [&](Id id) { read[id] = true; });
+      }
+    }
+  }
+
+  /// The short form of a tensor of pixels with `channels`, if it has one.
+  const PooledGradient* pooled_gradient(Id id, Index channels) const {
+    const auto found = pooled.find(id);
+    return found != pooled.end() && found->second.channels == channels ? &found->second : nullptr;
   }
 
   Index rows() const { return program.rows; }
@@ -62,7 +92,8 @@ struct Builder {
   Tiling tiling;
   std::vector<Needs> all_needs;
   std::vector<Kernel> kernels;
-  size_t table_bytes = 0;  // of the offset tables that kernels hold
+  std::map<Id, PooledGradient> pooled;  // by the tensor that it stands for
+  size_t table_bytes = 0;               // of the offset tables that kernels hold
 };
 
 /// The tensor that a sink writes.

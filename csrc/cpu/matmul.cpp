@@ -68,16 +68,21 @@ void pack(const Routines<T>& simd, Extent extent, Strided<T> from, Matrix<T> to)
   }
 }
 
+template <class T>
+constexpr Index kCached = (32 << 10) / sizeof(T);
+
 /// At most kBlockRows rows, on the register tile.
 template <class T>
 void multiply_tiles(const Routines<T>& simd, const Problem<T>& p, Workspace<T>& space) {
-  constexpr Index kCached = (32 << 10) / sizeof(T);
   const bool packs_b = (p.b.column_stride != 1 && p.columns > 1) ||
-                       (p.rows > kTileRows && p.depth * std::abs(p.b.row_stride) > kCached);
-  const bool packs_a = p.columns > 4 * simd.panel && p.rows * p.depth > kCached;
-  // B read in place is best read a few rows at a time, which the prefetcher can follow.
-  const bool streams_b = !packs_b && p.rows <= kTileRows && p.depth * p.columns > 16 * kCached;
-  const Index chunk = even_piece(p.depth, streams_b ? kChunkDepth : kChunkDepth);
+                       (p.rows > kTileRows && p.depth * std::abs(p.b.row_stride) > kCached<T>);
+  const bool packs_a = p.columns > 4 * simd.panel && p.rows * p.depth > kCached<T>;
+  const Index chunk = even_piece(p.depth, kChunkDepth);
+  // Many rows go in parts, each of which fetches one line of every row of B's next panel.
+  const Index lines = simd.panel / Upcoming<T>::kLine;
+  const bool fetches =
+      packs_b && p.b.column_stride == 1 && lines > 0 && p.rows >= lines * kTileRows;
+  const Index part = fetches ? round_up(ceil_div(p.rows, lines), 6) : p.rows;
   fill_multiples(space.a_rows, p.rows, packs_a ? space.kPitch : p.a.row_stride);
   fill_multiples(space.a_steps, chunk, packs_a ? 1 : p.a.column_stride);
   fill_multiples(space.c_rows, p.rows, p.c.stride);
@@ -89,18 +94,40 @@ void multiply_tiles(const Routines<T>& simd, const Problem<T>& p, Workspace<T>& 
       const Index columns = lesser(simd.panel, p.columns - n);
       const Matrix<T> panel{space.b, round_up(columns, simd.lanes)};
       if (packs_b) pack(simd, {depth, columns}, p.b.from(k, n), panel);
-      simd.product({.rows = p.rows,
-                    .depth = depth,
-                    .columns = columns,
-                    .a = packs_a ? space.a : p.a.from(0, k).data,
-                    .a_rows = space.a_rows,
-                    .a_steps = space.a_steps,
-                    .b = packs_b ? panel : Matrix<const T>{p.b.from(k, n).data, p.b.row_stride},
-                    .c = p.c.data + n,
-                    .c_rows = space.c_rows,
-                    .b_padded = packs_b,
-                    .accumulate = k > 0,
-                    .epilogue = {p.bias && k + depth == p.depth ? p.bias + n : nullptr}});
+      const T* next =
+          (n + columns < p.columns ? p.b.from(k, n + columns) : p.b.from(k + depth, 0)).data;
+      for (Index m = 0; m < p.rows; m += part, next += Upcoming<T>::kLine) {
+        simd.product({.rows = lesser(part, p.rows - m),
+                      .depth = depth,
+                      .columns = columns,
+                      .a = packs_a ? space.a : p.a.from(0, k).data,
+                      .a_rows = space.a_rows + m,
+                      .a_steps = space.a_steps,
+                      .b = packs_b ? panel : Matrix<const T>{p.b.from(k, n).data, p.b.row_stride},
+                      .c = p.c.data + n,
+                      .c_rows = space.c_rows + m,
+                      .b_padded = packs_b,
+                      .accumulate = k > 0,
+                      .epilogue = {p.bias && k + depth == p.depth ? p.bias + n : nullptr},
+                      .next = {next, fetches ? depth * p.b.row_stride : 0, p.b.row_stride}});
+      }
+    }
+  }
+}
+
+/// One row times a B that is too large to walk down panel by panel, so it is read along its rows.
+template <class T>
+void multiply_row(const Routines<T>& simd, const Problem<T>& p, Workspace<T>& space) {
+  constexpr Index kWidth = kCached<T> / 4;
+  for (Index n = 0; n < p.columns; n += kWidth) {
+    const Extent extent{1, lesser(kWidth, p.columns - n)};
+    const Matrix<T> c = p.c.from(0, n);
+    simd.copy(extent, {p.bias ? p.bias + n : nullptr}, c, {});
+    for (Index k = 0; k < p.depth; k += kChunkDepth) {
+      simd.weighted_rows({lesser(kChunkDepth, p.depth - k), extent.columns},
+                         {p.a.from(0, k).data, p.a.column_stride},
+                         {p.b.from(k, n).data, p.b.row_stride}, space.b);
+      simd.add(extent, c, {space.b}, c, {});
     }
   }
 }
@@ -150,20 +177,35 @@ void run_all(Index count, const ProblemAt& problem_at) {
   const Routines<T>& simd = routines<T>();
   const Problem<T> first = problem_at(0);
   const bool dots = suits_dots(simd, first);
-  const double cycles = static_cast<double>(count * greater(first.rows, 4) * first.depth) / 2 *
-                        static_cast<double>(first.columns) /
-                        static_cast<double>(dots ? simd.lanes : lesser(simd.lanes, first.columns));
-  const auto threads =
-      static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, thread_count()));
-  const Grid grid(first.rows, first.columns, simd.panel,
-                  count >= 4 * threads ? 1 : threads / std::gcd(count, threads));
-  const Index blocks = grid.down * grid.across;
+  const bool streams = first.rows == 1 && first.b.column_stride == 1 && first.columns >= 256 &&
+                       first.depth * first.columns > 4 * kCached<T>;
+  const double vectors = static_cast<double>(first.columns) /
+                         static_cast<double>(dots ? simd.lanes : lesser(simd.lanes, first.columns));
+  const double cycles =
+      static_cast<double>(count * greater(first.rows, 4) * first.depth) / 2 * vectors;
+  const int threads =
+      cycles < 2 * kCyclesPerThread
+          ? 1
+          : static_cast<int>(std::min<double>(cycles / kCyclesPerThread, thread_count()));
 
   thread_local Buffer memory;
   if (memory.bytes < threads * sizeof(Workspace<T>))
     memory = allocate(threads * sizeof(Workspace<T>));
-  auto* const spaces = reinterpret_cast<Workspace<T>*>(memory.data());
+  const auto solve = [&, spaces = reinterpret_cast<Workspace<T>*>(memory.data())](
+                         const Problem<T>& p, int thread) {
+    if (streams) return multiply_row(simd, p, spaces[thread]);
+    if (!dots) return multiply_tiles(simd, p, spaces[thread]);
+    simd.dots({p.rows, p.columns}, p.depth, {p.a.data, p.a.row_stride},
+              {p.b.data, p.b.column_stride}, p.c);
+    if (p.bias) simd.copy({p.rows, p.columns}, p.c, p.c, {p.bias});
+  };
+  // Dividing up a small product would take longer than computing it.
+  if (count * threads == 1 && first.rows <= kBlockRows)
+    return parallel(1, [&](Worker&) { solve(first, 0); });
 
+  const Grid grid(first.rows, first.columns, simd.panel,
+                  count >= 4 * threads ? 1 : threads / std::gcd(count, threads));
+  const Index blocks = grid.down * grid.across;
   parallel(threads, [&](Worker& worker) {
     worker.share(lesser(count * blocks, threads == 1 ? 1 : 8 * threads), [&](Share share) {
       const Range units = share.of(count * blocks);
@@ -171,14 +213,7 @@ void run_all(Index count, const ProblemAt& problem_at) {
         const Range m = piece_of(first.rows, grid.rows, unit % blocks / grid.across);
         const Range n = piece_of(first.columns, grid.columns, unit % grid.across);
         if (m.size() <= 0 || n.size() <= 0) continue;
-        const Problem<T> p = (count == 1 ? first : problem_at(unit / blocks)).block(m, n);
-        if (!dots) {
-          multiply_tiles(simd, p, spaces[worker.index()]);
-          continue;
-        }
-        simd.dots({p.rows, p.columns}, p.depth, {p.a.data, p.a.row_stride},
-                  {p.b.data, p.b.column_stride}, p.c);
-        if (p.bias) simd.copy({p.rows, p.columns}, p.c, p.c, {p.bias});
+        solve((count == 1 ? first : problem_at(unit / blocks)).block(m, n), worker.index());
       }
     });
   });

@@ -113,6 +113,7 @@ std::unique_ptr<Plan> make_plan(Program program, int threads) {
   for (const Op& op : builder.program.ops) {
     std::visit([&](const auto& operation) { lower(builder, operation); }, op);
   }
+  builder.prune();
   return std::make_unique<CpuPlan>(std::move(builder));
 }
 

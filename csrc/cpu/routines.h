@@ -2,6 +2,8 @@
 // calls them is compiled once. Nothing here may pull shared library code into a routine.
 #pragma once
 
+#include <type_traits>
+
 #include "core/formulas/losses.h"
 #include "core/formulas/optimizers.h"
 #include "core/geometry.h"
@@ -63,6 +65,35 @@ struct Product {
   bool lanewise = false;    // A(m, k) is a row too, and column n takes its element n
   Epilogue<T> epilogue = {};
   Upcoming<T> next = {};
+};
+
+/// A sparse matrix: for each row, the values that are not zero and the offsets of their rows of B.
+/// Each list needs a vector of spare room.
+template <class T>
+struct Lists {
+  using Offset = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+  Matrix<T> values;
+  Matrix<Offset> offsets;
+  Offset* counts;
+};
+
+/// One vector of columns: where it lies in a row of B and of C, and how many lanes count.
+struct Strip {
+  Index in_b, in_c, width;
+};
+constexpr Index kMostStrips = 10;
+
+/// Adds to each row of C the rows of B that its list names, times their values. It reads and writes
+/// whole vectors, and C's rows may overlap.
+template <class T>
+struct SparseProduct {
+  Index rows;
+  Lists<T> lists;
+  const T* b;
+  T* c;
+  const Index* c_rows;
+  const Strip* strips = nullptr;
+  Index vectors = 0;
 };
 
 /// y = (x - center) * scale + shift, with a value of each for each column.
@@ -131,8 +162,17 @@ struct Routines {
   Index lanes, panel;  // a panel is the columns of the widest tile
 
   void (*product)(const Product<T>&);
+  void (*sparse_product)(const SparseProduct<T>&);
+  /// List (cell, m) gets the values of row m whose winner is that cell, at offsets of column *
+  /// lanes.
+  void (*list_by_winner)(Extent, In values, In winners, Index cells, const Lists<T>&);
+  /// List m gets the values of row m, at offsets of corners[column] + cells[winner].
+  void (*list_by_row)(Extent, In values, In winners, const T* corners, const T* cells,
+                      Index cell_count, const Lists<T>&);
   /// c(m, n) = the dot product of row m of a and row n of b, both `depth` long.
   void (*dots)(Extent, Index depth, In a, In b, Out c);
+  /// The sum of the rows of b, each times the first element of that row of a.
+  void (*weighted_rows)(Extent, In a, In b, T* sums);
   /// Runs `rounds` of independent multiply-adds, and returns their count.
   double (*burn)(Index rounds);
   WinogradRoutines<T> winograd[kWinogradFormCount];
@@ -154,7 +194,7 @@ struct Routines {
 
   /// `rows` are output rows, but input rows for the backward and spreading routines.
   void (*max_pool)(const Pooling&, const T* x, T* y, T* winners);
-  void (*max_pool_backward)(const Pooling&, const T* dy, const T* winners, const T* mask, T* dx);
+  void (*max_pool_backward)(const Pooling&, const T* dy, const T* winners, T* dx);
   void (*sum_pool)(const Pooling&, double scale, const T* x, T* y);
   void (*spread_pool)(const Pooling&, double scale, const T* x, T* y);
 

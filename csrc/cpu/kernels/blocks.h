@@ -53,6 +53,22 @@ inline std::vector<Index> tap_offsets(const Convolution& c, Index pitch) {
                        width.dilation * c.in_channels, c.group_inputs(), 1);
 }
 
+/// Ranges of the weights' rows whose taps lie side by side in the image.
+inline std::vector<Range> find_runs(const std::vector<Index>& taps, bool may_join) {
+  std::vector<Range> runs;
+  for (Index k = 0; k < std::ssize(taps); ++k) {
+    if (k == 0 || !may_join || taps[k] != taps[k - 1] + 1) runs.push_back({k, k});
+    ++runs.back().end;
+  }
+  return runs;
+}
+
+/// The elements in a row of the input with its padding.
+inline Index padded_pitch(const Convolution& c) {
+  const Axis width = c.window.width;
+  return greater(width.reach(width.out), width.before + width.in) * c.in_channels;
+}
+
 /// The first input channel that a panel of the weights reads.
 inline Index first_input(const Convolution& c, const Panels::Panel& panel) {
   return c.depthwise() ? panel.column : panel.group * c.group_inputs();
@@ -63,13 +79,18 @@ inline Index first_input(const Convolution& c, const Panels::Panel& panel) {
 class Patches {
  public:
   /// Cuts the output into blocks of at most `most_pixels` where it can.
-  Patches(Builder& builder, const Convolution& c, Id x, Index most_pixels)
-      : c_(c), copies_(c.window.height.padded() || c.window.width.padded()) {
+  static Blocking cut(const Builder& builder, const Convolution& c, Index most_pixels) {
     const auto [height, width] = c.window;
-    pitch_ = (copies_ ? width.reach(width.out) : width.in) * c.in_channels;
-    const Index cached_rows = builder.fitting(128) / (pitch_ * height.stride);
-    blocking =
-        Blocking::of(height.out, lesser(cached_rows, most_pixels / width.out), builder.rows());
+    const Index cached_rows = builder.fitting(128) / (padded_pitch(c) * height.stride);
+    return Blocking::of(height.out, lesser(cached_rows, most_pixels / width.out), builder.rows());
+  }
+
+  Patches(Builder& builder, const Convolution& c, Blocking blocks, Id x, bool always_copies = false)
+      : blocking(blocks),
+        c_(c),
+        copies_(always_copies || c.window.height.padded() || c.window.width.padded()) {
+    const auto [height, width] = c.window;
+    pitch_ = copies_ ? padded_pitch(c) : width.in * c.in_channels;
     image_pitch_ = copies_ ? height.reach(blocking.band_rows) * pitch_ : builder.stride(x);
     windows = pixel_offsets(blocking.images, image_pitch_, blocking.band_rows,
                             height.stride * pitch_, width.out, width.stride * c.in_channels);
@@ -77,6 +98,7 @@ class Patches {
     builder.table_bytes += (2 * windows.size() + taps.size()) * sizeof(Index);
   }
 
+  Index pitch() const { return pitch_; }
   Index scratch() const { return copies_ ? round_up(blocking.images * image_pitch_, 16) : 0; }
   Index pixels(const Block& block) const {
     return block.images.size() * block.rows.size() * c_.window.width.out;
@@ -111,7 +133,7 @@ class Patches {
     return scratch;
   }
 
-  Blocking blocking{};
+  Blocking blocking;
   std::vector<Index> windows, taps;
 
  private:

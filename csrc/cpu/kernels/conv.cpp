@@ -10,9 +10,11 @@ void add_direct(Builder& builder, const op::Conv& op) {
   // Blocks are long enough to pay for reading the weights, yet leave work for every thread.
   const Index per_task =
       builder.rows() * pixels * panels.count() / (builder.threads > 1 ? 4 * builder.threads : 1);
-  const Patches patches(
-      builder, c, op.x,
-      within(per_task, 2 * kTileRows, builder.fitting(128) / lesser(c.out_channels, 64)));
+  const Patches patches(builder, c,
+                        Patches::cut(builder, c,
+                                     within(per_task, 2 * kTileRows,
+                                            builder.fitting(128) / lesser(c.out_channels, 64))),
+                        op.x);
   const Blocking blocking = patches.blocking;
   const bool heavy = is_heavy(builder, panels.size());
 

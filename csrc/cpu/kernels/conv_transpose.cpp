@@ -13,22 +13,12 @@ struct Band {
   std::vector<Index> pixels, windows;  // the source's pixels that reach the band, and where to
 };
 
-/// Ranges of the weights' rows that land side by side on the canvas.
-std::vector<Range> find_runs(const std::vector<Index>& taps, bool may_join) {
-  std::vector<Range> runs;
-  for (Index k = 0; k < std::ssize(taps); ++k) {
-    if (k == 0 || !may_join || taps[k] != taps[k - 1] + 1) runs.push_back({k, k});
-    ++runs.back().end;
-  }
-  return runs;
-}
-
 class Canvas {
  public:
   Canvas(Builder& builder, const op::ConvTranspose& op) {
     const Convolution& c = op.convolution;
     const auto [height, width] = c.window;
-    pitch = greater(width.reach(width.out), width.before + width.in) * c.in_channels;
+    pitch = padded_pitch(c);
     // Bands repeat the rows between them, so they are tall. Their cuts decide the order of sums.
     const Index spare =
         builder.rows() >= 16 ? height.in * builder.rows() : height.in * builder.rows() / 16;

@@ -10,8 +10,10 @@ class DirectWeightGradient {
   DirectWeightGradient(Builder& builder, const op::ConvWeightGradient& op)
       : op_(op),
         panels(builder.panels(op.convolution.weight())),
-        patches(builder, op.convolution, op.x,
-                panels.depth() <= 4 * kTileRows ? 4 * kChunkDepth : kChunkDepth),
+        patches(builder, op.convolution,
+                Patches::cut(builder, op.convolution,
+                             panels.depth() <= 4 * kTileRows ? 4 * kChunkDepth : kChunkDepth),
+                op.x),
         width_(builder.tiling.panel),
         full_rows_(multiples(panels.depth(), width_)),
         last_rows_(multiples(panels.depth(), panels[panels.count() - 1].stride)) {}

@@ -44,6 +44,9 @@ void add_total(Builder& builder, Id partials, Index count, Index stride, Index s
 }
 
 void lower(Builder& builder, const op::ChannelSum& op) {
+  if (const auto dy = builder.pooled_gradient(op.x, op.channels)) {
+    return lower(builder, op::ChannelSum{op.channels, dy->values, op.sink});
+  }
   const Index rows = builder.rows(), channels = op.channels, pixels = builder.size(op.x) / channels;
   Id sums = op.x;
   if (pixels > 1) {

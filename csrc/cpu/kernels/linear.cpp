@@ -1,4 +1,5 @@
 // Chooses the algorithm for a linear layer, from its shape alone.
+#include "cpu/kernels/pooled.h"
 #include "cpu/kernels/tiles.h"
 
 namespace fastnn::cpu {
@@ -12,6 +13,24 @@ Convolution mirrored(Convolution c) {
   }
   std::swap(c.in_channels, c.out_channels);
   return c;
+}
+
+/// Adds a gradient's sparse pass over `lists` lists a sample, if there is one and it is the
+/// fastest.
+template <class Operation>
+bool try_pooled(Builder& builder, const Operation& op, Id gradient, Index lists) {
+  const Convolution& c = op.convolution;
+  const PooledGradient* const dy = builder.pooled_gradient(gradient, c.out_channels);
+  // A Reshape may lie between the two layers.
+  if (!dy || dy->window.height.in != c.window.height.out) return false;
+  const auto tiles = Tiles::cheapest(builder, c);
+  const double usual =
+      tiles ? tiles->cycles(builder)
+            : builder.product_cycles(c.window.out_pixels(), builder.panels(c.weight()));
+  const double cycles = pooled_cycles(builder, c, dy->window, lists);
+  if (cycles > usual + builder.row_cycles(gradient, 2)) return false;
+  add_pooled(builder, op, *dy, cycles);
+  return true;
 }
 
 }  // namespace
@@ -44,17 +63,20 @@ void lower(Builder& builder, const op::Conv& op) {
 }
 
 void lower(Builder& builder, const op::ConvTranspose& op) {
-  const Convolution back = mirrored(op.convolution);
-  if (!op.convolution.dense() && !Tiles::cheapest(builder, back)) return add_direct(builder, op);
-  lower(builder,
-        op::Conv{back, op.x, add_mirrored(builder, op.convolution, op.weight), op.y, op.finish});
+  const Convolution c = op.convolution, back = mirrored(c);
+  const bool is_gradient = op.finish.bias == kNone && !op.finish.relu;
+  if (is_gradient && try_pooled(builder, op, op.x, c.window.out_pixels())) return;
+  if (!c.dense() && !Tiles::cheapest(builder, back)) return add_direct(builder, op);
+  lower(builder, op::Conv{back, op.x, add_mirrored(builder, c, op.weight), op.y, op.finish});
 }
 
 void lower(Builder& builder, const op::ConvWeightGradient& op) {
-  if (const auto tiles = Tiles::cheapest(builder, op.convolution))
-    return add_winograd(builder, op, *tiles);
-  if (!op.convolution.dense()) return add_direct(builder, op);
-  add_dense_weight_gradient(builder, op);
+  const Convolution c = op.convolution;
+  if (c.dense()) return add_dense_weight_gradient(builder, op);
+  if (try_pooled(builder, op, op.dy, c.out_channels * ceil_div(c.in_size(), builder.fitting(32))))
+    return;
+  if (const auto tiles = Tiles::cheapest(builder, c)) return add_winograd(builder, op, *tiles);
+  add_direct(builder, op);
 }
 
 }  // namespace fastnn::cpu

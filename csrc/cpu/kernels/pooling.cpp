@@ -29,12 +29,12 @@ void lower(Builder& builder, const op::MaxPool& op) {
 }
 
 void lower(Builder& builder, const op::MaxPoolBackward& op) {
-  const Id mask = op.rectified ? op.y : kNone;
+  builder.pooled[op.dx] = {op.window, op.channels, op.dy, op.winners};
   add_pooling(builder,
-              {.name = "max-pool-backward", .reads = {op.dy, op.winners, mask}, .writes = {op.dx}},
+              {.name = "max-pool-backward", .reads = {op.dy, op.winners}, .writes = {op.dx}},
               op.window, op.channels, op.window.height.in,
-              [op, mask](const auto& simd, const Pooling& pooling, auto at) {
-    simd.max_pool_backward(pooling, at(op.dy), at(op.winners), at(mask), at(op.dx));
+              [op](const auto& simd, const Pooling& pooling, auto at) {
+    simd.max_pool_backward(pooling, at(op.dy), at(op.winners), at(op.dx));
   });
 }
 

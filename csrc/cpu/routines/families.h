@@ -20,6 +20,7 @@ struct Tables {
 };
 
 void fill_product(Tables tables);
+void fill_sparse(Tables tables);
 void fill_winograd(Tables tables);
 void fill_movement(Tables tables);
 void fill_elementwise(Tables tables);

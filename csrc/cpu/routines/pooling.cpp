@@ -104,24 +104,28 @@ template <class T>
 void max_pool(const Pooling& pooling, const T* x, T* y, T* winners) {
   for_each_window<T>(pooling, pooling.rows, {0, pooling.window.height.in},
                      [&](const Cells& cells, Index output, auto access) FASTNN_LAMBDA {
-    Vec<T> best = -__builtin_inf(), winner = cells.first_tap;
-    cells.each([&](Index offset, Index tap) FASTNN_LAMBDA {
+    Vec<T> best = -__builtin_inf();
+    cells.each([&](Index offset, Index) FASTNN_LAMBDA {
       const Vec<T> value = access.load(x + offset);
-      winner = select(value > best, Vec<T>(tap), select(is_nan(value), Vec<T>(tap), winner));
-      best = select(value > best, value, select(is_nan(value), value, best));
+      best = select(is_nan(value), value, larger(value, best));
     });
+    if (winners) {
+      Vec<T> winner = __builtin_inf();
+      cells.each([&](Index offset, Index tap) FASTNN_LAMBDA {
+        winner = select(access.load(x + offset).bits() == best.bits(), smaller(Vec<T>(tap), winner),
+                        winner);
+      });
+      access.store(winners + output, winner);
+    }
     access.store(y + output, best);
-    if (winners) access.store(winners + output, winner);
   });
 }
 
 template <class T>
-void max_pool_backward(const Pooling& pooling, const T* dy, const T* winners, const T* mask,
-                       T* dx) {
+void max_pool_backward(const Pooling& pooling, const T* dy, const T* winners, T* dx) {
   scatter(pooling, dx, [&](Index output, auto access) FASTNN_LAMBDA {
     const Vec<T> winner = access.load(winners + output);
-    Vec<T> slope = access.load(dy + output);
-    if (mask) slope = formula::ReLU::gradient(access.load(mask + output), slope);
+    const Vec<T> slope = access.load(dy + output);
     return [=](Index tap)
                FASTNN_LAMBDA { return select(equal(winner, Vec<T>(tap)), slope, Vec<T>(0)); };
   });

@@ -8,6 +8,9 @@ namespace {
 constexpr int kMostVectors = kRegisters / 8;
 constexpr int most_rows(int vectors) { return vectors == kMostVectors ? 6 : 8; }
 
+// A sum this long pays for fetching its tile of C beforehand.
+constexpr Index kDepthToHideC = 128;
+
 enum class Form : std::uint8_t {
   Plain,
   Ragged,    // the last vector of a row of B is read in part
@@ -78,6 +81,12 @@ __attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Upcomi
       for (int v = 0; v < Vectors; ++v) sums[m][v] = 0;
     }
 
+    if (Vectors == kMostVectors && p.depth >= kDepthToHideC) {
+      for (int m = 0; m < Rows; ++m) {
+        for (Index n = 0; n < p.columns; n += Upcoming<T>::kLine)
+          __builtin_prefetch(p.c + p.c_rows[first + m] + n, 1, 2);
+      }
+    }
     // Each step of the sum fetches a line, as long as any are left.
     const T* ahead = next.size > 0 ? next.data : p.b.data;
     const Index leap = next.size > 0 ? next.stride : 0;
@@ -116,9 +125,10 @@ template <class T, int Vectors, Form kForm, size_t... Height>
 void run_rows(const Product<T>& p, std::index_sequence<Height...>) {
   static constexpr void (*kByHeight[])(
       const Product<T>&, Range, Upcoming<T>&) = {run_tiles<T, Height + 1, Vectors, kForm>...};
-  const Index tiles = ceil_div(p.rows, sizeof...(Height));
-  const Index height = p.rows / tiles, taller = p.rows % tiles * (height + 1);
   Upcoming<T> next = p.next;
+  const Index tiles = ceil_div(p.rows, sizeof...(Height));
+  if (tiles == 1) return kByHeight[p.rows - 1](p, {0, p.rows}, next);
+  const Index height = p.rows / tiles, taller = p.rows % tiles * (height + 1);
   if (taller > 0) kByHeight[height](p, {0, taller}, next);
   kByHeight[height - 1](p, {taller, p.rows}, next);
 }
@@ -189,6 +199,27 @@ void dots(Extent extent, Index depth, In<T> a, In<T> b, Out<T> c) {
   for (; m < extent.rows; ++m) dot_rows<T, 1>(extent.columns, depth, a.from(m), b, c.from(m));
 }
 
+template <class T, int Rows>
+FASTNN_INLINE void add_weighted_rows(Index columns, In<T> a, In<T> b, T* sums) {
+  Vec<T> weights[Rows];
+  for (int m = 0; m < Rows; ++m) weights[m] = *a.row(m);
+  for_vectors<T>(columns, [&](Index n, auto access) FASTNN_LAMBDA {
+    Vec<T> sum = access.load(sums + n);
+    FASTNN_UNROLL
+    for (int m = 0; m < Rows; ++m) sum = fma(weights[m], access.load(b.row(m) + n), sum);
+    access.store(sums + n, sum);
+  });
+}
+
+template <class T>
+void weighted_rows(Extent extent, In<T> a, In<T> b, T* sums) {
+  __builtin_memset(sums, 0, extent.columns * sizeof(T));
+  Index m = 0;
+  for (; m + 4 <= extent.rows; m += 4)
+    add_weighted_rows<T, 4>(extent.columns, a.from(m), b.from(m), sums);
+  for (; m < extent.rows; ++m) add_weighted_rows<T, 1>(extent.columns, a.from(m), b.from(m), sums);
+}
+
 template <class T>
 double burn(Index rounds) {
   constexpr int kChains = 12;
@@ -212,6 +243,7 @@ void fill_product(Tables tables) {
     table.panel = kMostVectors * kLanes<T>;
     table.product = product<T>;
     table.dots = dots<T>;
+    table.weighted_rows = weighted_rows<T>;
     table.burn = burn<T>;
   });
 }

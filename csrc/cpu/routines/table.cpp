@@ -5,6 +5,7 @@ namespace fastnn::cpu::FASTNN_ISA {
 void fill(Routines<float>& floats, Routines<double>& doubles) {
   const Tables tables{floats, doubles};
   fill_product(tables);
+  fill_sparse(tables);
   fill_winograd(tables);
   fill_movement(tables);
   fill_elementwise(tables);

@@ -77,6 +77,14 @@ struct Vec {
 #define FASTNN_X86(name, type) _mm_##name##_##type
 #endif
 
+// A call of it. For some, AVX-512's unmasked form trips GCC 12's warning about uninitialised
+// values.
+#if defined(__AVX512F__)
+#define FASTNN_X86_ALL(name, type, ...) _mm512_maskz_##name##_##type(-1, __VA_ARGS__)
+#else
+#define FASTNN_X86_ALL(name, type, ...) FASTNN_X86(name, type)(__VA_ARGS__)
+#endif
+
 /// a * b + c, rounded once wherever the instruction set can.
 template <class T>
 FASTNN_INLINE Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) {
@@ -91,15 +99,31 @@ FASTNN_INLINE Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) {
 #endif
 }
 
+/// These two give b unless a beats it, so also if either is NaN.
+template <class T>
+FASTNN_INLINE Vec<T> larger(Vec<T> a, Vec<T> b) {
+#if defined(__x86_64__)
+  if constexpr (kIsFloat<T>) return FASTNN_X86_ALL(max, ps, a.raw, b.raw);
+  else return FASTNN_X86_ALL(max, pd, a.raw, b.raw);
+#else
+  return select(a > b, a, b);
+#endif
+}
+template <class T>
+FASTNN_INLINE Vec<T> smaller(Vec<T> a, Vec<T> b) {
+#if defined(__x86_64__)
+  if constexpr (kIsFloat<T>) return FASTNN_X86_ALL(min, ps, a.raw, b.raw);
+  else return FASTNN_X86_ALL(min, pd, a.raw, b.raw);
+#else
+  return select(a < b, a, b);
+#endif
+}
+
 template <class T>
 FASTNN_INLINE Vec<T> sqrt(Vec<T> a) {
-#if defined(__AVX512F__)
-  // The plain form trips GCC 12's warning about uninitialised values.
-  if constexpr (kIsFloat<T>) return _mm512_maskz_sqrt_ps(0xffff, a.raw);
-  else return _mm512_maskz_sqrt_pd(0xff, a.raw);
-#elif defined(__x86_64__)
-  if constexpr (kIsFloat<T>) return FASTNN_X86(sqrt, ps)(a.raw);
-  else return FASTNN_X86(sqrt, pd)(a.raw);
+#if defined(__x86_64__)
+  if constexpr (kIsFloat<T>) return FASTNN_X86_ALL(sqrt, ps, a.raw);
+  else return FASTNN_X86_ALL(sqrt, pd, a.raw);
 #else
   if constexpr (kIsFloat<T>) return vsqrtq_f32(a.raw);
   else return vsqrtq_f64(a.raw);

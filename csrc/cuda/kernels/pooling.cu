@@ -90,14 +90,12 @@ template <class T>
 struct MaxPoolBackward {
   Neighbours<false> outputs;
   Matrix<T> dy, winners, dx;
-  Epilogue<T> rectify;
 
   __device__ void operator()(Team team) const {
     team.each(outputs.size, [&](int row, int column) {
       T sum = 0;
       outputs.each(column, [&](int cell, int tap) {
-        if (winners.row(row)[cell] != static_cast<T>(tap)) return;
-        sum += rectify(dy.row(row)[cell], 0, row * rectify.mask.stride + cell);
+        if (winners.row(row)[cell] == static_cast<T>(tap)) sum += dy.row(row)[cell];
       });
       dx.row(row)[column] = sum;
     });
@@ -139,10 +137,9 @@ void lower(Builder& builder, const op::MaxPool& op) {
 
 void lower(Builder& builder, const op::MaxPoolBackward& op) {
   const Neighbours<false> outputs(op.window, op.channels);
-  const Finish rectify{.mask = op.rectified ? op.y : kNone};
-  builder.add_rows("max-pool-backward", {op.dy, op.winners, op.dx, rectify.mask}, outputs.size,
+  builder.add_rows("max-pool-backward", {op.dy, op.winners, op.dx}, outputs.size,
                    [=]<class T>(const Frame<T>& f) {
-    return MaxPoolBackward<T>{outputs, f[op.dy], f[op.winners], f[op.dx], f.epilogue(rectify)};
+    return MaxPoolBackward<T>{outputs, f[op.dy], f[op.winners], f[op.dx]};
   });
 }
 
