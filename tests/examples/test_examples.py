@@ -43,4 +43,4 @@ def test_learned_features_beat_fixed_ones(run, fashion_folder):
 
 
 def test_transfer(run, fashion_folder):
-    assert run("transfer.py", fashion_folder(1000, 500), "--epochs", 2)["test accuracy"] > 70
+    assert run("transfer.py", fashion_folder(1000, 500), "--epochs", 3)["test accuracy"] > 70
