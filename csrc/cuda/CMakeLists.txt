@@ -5,18 +5,19 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(targets "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]")
 endif()
 enable_language(CUDA)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # which CMake knows only from 3.25.2 on
 
 include(sources.cmake)
 add_library(fastnn_cuda MODULE ${host_sources} ${kernel_sources})
 set_target_properties(fastnn_cuda PROPERTIES
-  CUDA_RUNTIME_LIBRARY Static
+  CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY Static
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(fastnn_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_link_options(fastnn_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 # As on the CPU, only the multiply-adds that the source spells out are fused.
-set(nvcc_options ${targets} -std=c++20 --fmad=false --expt-relaxed-constexpr -Xcompiler=-O1)
+set(nvcc_options ${targets} --fmad=false --expt-relaxed-constexpr -Xcompiler=-O1)
 if(FASTNN_WERROR)
   # No kernel may spill registers.
   list(APPEND nvcc_options -Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error)

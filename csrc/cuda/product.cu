@@ -85,9 +85,9 @@ void start(const Cut& cut, Product<T> product, cudaStream_t stream) {
     launch_rows(NarrowProduct<T>{product, rows, columns}, cut.splits * rows,
                 narrow(product.groups * columns), stream);
   } else if constexpr (std::is_same_v<T, double>) {
-    launch_double_tiles(cut, product, stream);
+    launch_shape<FusedSums, SmallTile>(cut, product, stream);
   } else {
-    (cut.tf32 ? launch_tf32_tiles : launch_float_tiles)(cut, product, stream);
+    (cut.tf32 ? launch_tiles<TensorSums> : launch_tiles<FusedSums>)(cut, product, stream);
   }
 }
 

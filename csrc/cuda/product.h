@@ -130,9 +130,4 @@ void multiply_in_parts(const Cut& cut, const Operand<T>& a, const Operand<T>& b,
 template <class T>
 void multiply(const Cut& cut, const Product<T>& product, T* partials, cudaStream_t stream);
 
-// These are compiled apart, since they take long.
-void launch_float_tiles(const Cut& cut, const Product<float>& product, cudaStream_t stream);
-void launch_tf32_tiles(const Cut& cut, const Product<float>& product, cudaStream_t stream);
-void launch_double_tiles(const Cut& cut, const Product<double>& product, cudaStream_t stream);
-
 }  // namespace fastnn::cuda

@@ -1,6 +1,8 @@
 // How threads share work. Every sum is taken in an order that only shapes decide.
 #pragma once
 
+#include <cmath>
+
 #include "cuda/indexing.h"
 #include "cuda/ptx.h"
 

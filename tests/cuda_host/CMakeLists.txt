@@ -26,7 +26,6 @@ list(FILTER host_sources EXCLUDE REGEX /device.cpp)
 # A GPU faults on a misaligned access, and so do the targets from here on.
 add_compile_options(-fsanitize=alignment -fsanitize-undefined-trap-on-error)
 add_library(fastnn_cuda SHARED ${host_sources} ${kernel_sources})
-set_target_properties(fastnn_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 target_link_libraries(fastnn_cuda PRIVATE stand_in)
 
 foreach(name ptx_check faults)

@@ -30,7 +30,7 @@ void add_total(Builder& builder, Id partials, Index count, Index size, const Sin
 void lower(Builder& builder, const op::ChannelSum& op) {
   const int channels = narrow(op.channels);
   const Index pixels = builder.size(op.x) / channels, lines = builder.rows() * pixels;
-  const Index shards = ColumnSums::shards_for(lines);
+  const Index shards = pixels == 1 && lines <= kMostJobRows ? 1 : ColumnSums::shards_for(lines);
   const ColumnSums sums(lines, channels, shards);
   if (shards == 1) {
     return builder.defer("total", {op.x, op.sink.gradient}, [=]<class T>(const Frame<T>& f) {

@@ -5,6 +5,9 @@
 
 namespace fastnn::cuda {
 
+/// The tallest batch whose dense gradients one job sums by itself.
+constexpr Index kMostJobRows = 4096;
+
 void lower(Builder&, const op::Gather&);
 void lower(Builder&, const op::Check&);
 void lower(Builder&, const op::Rescale&);

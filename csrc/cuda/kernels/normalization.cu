@@ -20,6 +20,8 @@ struct MeanAndVariance {
   __device__ void finish(int c, Pair sums) const {
     const double shift = sums.first / count, variance = sums.second / count - shift * shift;
     moments.mean[c] = static_cast<T>(x.rows.data[c] + shift);
+    moments.remainder[c] =
+        static_cast<T>(static_cast<double>(x.rows.data[c]) - moments.mean[c] + shift);
     moments.variance[c] = static_cast<T>(variance < 0 ? 0 : variance);
   }
 };
@@ -32,7 +34,7 @@ struct ParameterGradients {
 
   __device__ Pair term(int line, int c) const {
     const double slope = dy.at(line, c);
-    return {slope, slope * (x.at(line, c) - moments.mean[c])};
+    return {slope, slope * moments.centered(x.at(line, c), c)};
   }
   __device__ void finish(int c, Pair sums) const {
     gradients[c] = static_cast<T>(sums.first);
@@ -90,7 +92,7 @@ struct NormalizeBackward {
       T slope = dy.row(row)[column];
       if (gradients) {
         // Less the part of dy that only moves the statistics.
-        const T normalized = (x.row(row)[column] - moments.mean[c]) * inverse_deviation;
+        const T normalized = moments.centered(x.row(row)[column], c) * inverse_deviation;
         slope -= std::fma(normalized, gradients[channels.value() + c], gradients[c]) * share;
       }
       dx.row(row)[column] = slope * (inverse_deviation * weight[c]);
@@ -107,7 +109,8 @@ template <class T>
 Moments<T> moments_of(const op::BatchNorm& op, const Frame<T>& f) {
   if (!op.from_batch) return running_moments(op, f);
   T* const statistics = f[op.statistics].data;
-  return {statistics, statistics + op.norm.channels, static_cast<T>(op.norm.eps)};
+  return {statistics, statistics + op.norm.channels, static_cast<T>(op.norm.eps),
+          statistics + 2 * op.norm.channels};
 }
 
 Id statistics_of(const op::BatchNorm& op) { return op.from_batch ? op.statistics : kNone; }

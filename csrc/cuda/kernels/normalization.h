@@ -11,7 +11,11 @@ template <class T>
 struct Moments {
   T *mean, *variance;
   T eps;
+  T* remainder = nullptr;  // what rounding took from a batch's mean; a narrow spread magnifies it
 
+  __device__ T centered(T value, int channel) const {
+    return value - mean[channel] - (remainder ? remainder[channel] : 0);
+  }
   __device__ T inverse_deviation(int channel) const {
     return 1 / std::sqrt(variance[channel] + eps);
   }
@@ -29,7 +33,7 @@ struct Normalize {
   __device__ void operator()(Team team) const {
     team.each(size, [&](int row, int column) {
       const int c = channels.divide(column).remainder;
-      const Real<T> value = std::fma(x.row(row)[column] - moments.mean[c],
+      const Real<T> value = std::fma(moments.centered(x.row(row)[column], c),
                                      moments.inverse_deviation(c) * weight[c], bias[c]);
       y.row(row)[column] = (relu ? formula::ReLU::value(value) : value).value;
     });

@@ -1,7 +1,7 @@
-#include "cuda/builder.h"
-
 #include <algorithm>
 #include <utility>
+
+#include "cuda/builder.h"
 
 namespace fastnn::cuda {
 

@@ -1,6 +1,6 @@
-#include "cuda/traffic.h"
-
 #include <algorithm>
+
+#include "cuda/traffic.h"
 
 namespace fastnn::cuda {
 namespace {

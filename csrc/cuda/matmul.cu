@@ -1,5 +1,4 @@
 #include "cuda/matmul.h"
-
 #include "cuda/product.h"
 
 namespace fastnn::cuda {

@@ -10,11 +10,11 @@ namespace {
 
 /// Each block of a chain reads the whole weight, which pays only while that is small.
 bool is_small_dense(const Builder& builder, const Convolution& c) {
-  constexpr Index kMostWeights = 1 << 17, kMostMultiplyAdds = 1 << 26, kMostRows = 4096;
+  constexpr Index kMostWeights = 1 << 17, kMostMultiplyAdds = 1 << 26;
   const Index weights = c.weight().size();
   return c.dense() && greater(c.in_channels, c.out_channels) <= kMostChainedWidth &&
          weights <= kMostWeights && weights * builder.rows() <= kMostMultiplyAdds &&
-         builder.rows() <= kMostRows;
+         builder.rows() <= kMostJobRows;
 }
 
 Index group_outputs(const Convolution& c) { return c.out_channels / c.groups; }

@@ -1,11 +1,10 @@
 // Runs a program's launches, batch after batch. The host sends steps in chunks and stays ahead of
 // the device. It reads the scores only when the run ends, about ten times a second.
-#include "cuda/plan.h"
-
 #include <algorithm>
 #include <list>
 
 #include "cuda/kernels/lower.h"
+#include "cuda/plan.h"
 
 namespace fastnn::cuda {
 namespace {
