@@ -26,7 +26,7 @@ test-embed: .venv/with-embed
 test-examples: .venv/with-test .venv/with-examples
 	$(BIN)/python -m pytest tests/examples $(ARGS)
 
-# The CUDA backend on a stand-in for the GPU. ARGS=--all-sizes adds the tests that it runs slowly.
+# The CUDA backend on a stand-in for the GPU.
 test-cuda-host: .venv/with-test
 	$(BIN)/cmake -S tests/cuda_host -B build/cuda-host -G Ninja
 	$(BIN)/cmake --build build/cuda-host

@@ -16,8 +16,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# What a GPU runs too. The other folders are about the CPU or about other tools.
-ON_ANY_DEVICE = ("kernels", "networks", "api", "pytorch")
+# The folders that a GPU runs. The others are about the CPU or about other tools.
+ON_THE_GPU = ("kernels", "networks", "api", "cuda")
 
 
 def pytest_addoption(parser):
@@ -34,6 +34,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes gigabytes or minutes; run with `-m slow`")
 
 
+def pytest_ignore_collect(collection_path, config):
+    is_test = collection_path.match("test_*.py")
+    if config.getoption("device") == "cuda" and is_test:
+        return collection_path.parent.name not in ON_THE_GPU or None
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     def runs(item):
         marks = {mark.name for mark in item.iter_markers()}
@@ -41,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
             return False
         if config.getoption("device") == "cpu":
             return "cuda" not in marks
-        return "cuda" in marks or (item.path.parent.name in ON_ANY_DEVICE and "cpu" not in marks)
+        return "cuda" in marks or ("cpu" not in marks and item.path.parent.name != "cuda")
 
     config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = filter(runs, items)

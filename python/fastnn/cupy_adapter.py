@@ -15,24 +15,29 @@ def current_device() -> int:
     return int(cupy.cuda.runtime.getDevice())
 
 
+def on_device(device: int) -> Any:
+    """A context in which that device is the current one."""
+    return cupy.cuda.Device(device)
+
+
 def current_stream(device: int) -> int:
     """This thread's cudaStream_t."""
     return int(cupy.cuda.get_current_stream(device).ptr)
 
 
 def free_bytes(device: int) -> int:
-    with cupy.cuda.Device(device):
+    with on_device(device):
         return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 def empty(device: int, shape: tuple[int, ...] | int, dtype: Any) -> Any:
     """Raises a MemoryError if the device is full."""
-    with cupy.cuda.Device(device):
+    with on_device(device):
         return cupy.empty(shape, dtype)
 
 
 def upload(device: int, array: Any) -> Any:
-    with cupy.cuda.Device(device):
+    with on_device(device):
         return cupy.asarray(array, order="C")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
@@ -38,15 +38,21 @@ class Gpu(_native.Gpu):
         super().__init__(index, precision == "tf32", stream, partial(_empty, index, dtype=np.uint8))
         self.index, self.name, self.precision = index, _name(index), precision
 
-    def resident(self, array: Array) -> Array:
-        """A copy on this GPU, if it leaves half of the free memory. Else it will be streamed."""
+    def resident(self, array: Array, pieces: Iterable[slice]) -> Array:
+        """A copy on this GPU, if it leaves half of the free memory. Else it will be streamed.
+
+        It is made in `pieces` of rows, so that the host never holds a second whole one.
+        """
+        cupy, native = _cupy(), array.dtype.newbyteorder("=")
         if not isinstance(array, np.ndarray) or array.nbytes < _LEAST_RESIDENT_BYTES:
             return array
-        if array.nbytes > _cupy().free_bytes(self.index) // 2:
+        if array.nbytes > cupy.free_bytes(self.index) // 2:
             return array
-        native = array.astype(array.dtype.newbyteorder("="), copy=False)
-        with _advising(self.index):
-            return _cupy().upload(self.index, native)  # type: ignore[no-any-return]
+        copy = _empty(self.index, array.shape, native)
+        with _advising(self.index), cupy.on_device(self.index):
+            for rows in pieces:
+                copy[rows] = cupy.upload(self.index, array[rows].astype(native, copy=False))
+        return copy
 
 
 @cache

@@ -108,7 +108,10 @@ class Model:
     ) -> tuple[float, dict[str, Array]]:
         """The loss and the gradients that `train_step` would compute. Nothing changes."""
         feed = feeds.batch_feed(Reader(self._engine, loss), x, y, sample_weight, class_weight)
-        return training.gradients(feed)
+        value, gradients = training.gradients(feed)
+        if not devices.is_on_gpu(x):  # though the feed may have copied it there
+            gradients = {name: devices.on_host(array) for name, array in gradients.items()}
+        return value, gradients
 
     def evaluate(
         self,

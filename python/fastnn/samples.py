@@ -70,9 +70,12 @@ class Reader:
 
 
 def _resident(samples: Samples, gpu: devices.Gpu, targets_too: bool) -> Samples:
-    x, y = gpu.resident(samples.x), samples.y
+    def resident(array: Array) -> Array:
+        return gpu.resident(array, arrays.chunks(array, elements=2**20))
+
+    x, y = resident(samples.x), samples.y
     if targets_too:
-        y = x if y is samples.x else gpu.resident(y)
+        y = x if y is samples.x else resident(y)
     return samples._replace(x=x, y=y)
 
 

@@ -89,6 +89,7 @@ def test_out_may_be_the_memory_that_a_reversed_operand_reads():
     assert_array_equal(ops.matmul(a, b[::-1], out=b), expected)
 
 
+@pytest.mark.cpu
 def test_an_out_that_cannot_take_the_result_is_refused(call):
     function, operands, expected = call
     with pytest.raises(ValueError, match="out has shape"):
@@ -100,6 +101,7 @@ def test_an_out_that_cannot_take_the_result_is_refused(call):
         function(*operands, out=expected)
 
 
+@pytest.mark.cpu
 def test_a_mask_is_never_dropped_in_silence(call):
     function, (first, *rest), _ = call
     with pytest.raises(TypeError, match="masked array"):

@@ -89,6 +89,12 @@ def test_data_that_does_not_fit_is_streamed_with_the_same_result(rng, monkeypatc
     assert uploads == [x.shape]
 
 
+def test_numpy_in_gives_numpy_out_though_the_data_was_copied_to_the_gpu():
+    x = np.ones((100, 1000), "float32")
+    _, gradients = fnn.MLP(1000, [], 1, device="cuda").gradients(x, x[:, 0], loss="mse")
+    assert type(gradients["0.weight"]) is np.ndarray
+
+
 @pytest.mark.parametrize("kind", [*"?bBhHiIlLefd"])
 def test_any_element_type_and_strides(kind, rng):
     model = fnn.Sequential(fnn.Rescale([2, 3], 1), input_shape=(3, 4, 2), device="cuda")

@@ -65,8 +65,8 @@ def test_a_model_keeps_its_precision(rng):
     assert 1e-5 < norm(coarse - full) / norm(full) < 2e-3
 
 
-@pytest.mark.parametrize("batch_size", [1, 7, 32, 1024])
-@pytest.mark.parametrize("hidden", [[64, 64], [37, 5, 129], [300, 100]], ids=str)
+@pytest.mark.parametrize("batch_size", [1, 7, 32, 2000])
+@pytest.mark.parametrize("hidden", [[64, 64], [37, 5, 129], [300, 100], [8] * 9], ids=str)
 def test_a_small_dense_step_is_two_kernels_and_a_prediction_one(hidden, batch_size):
     model = fnn.MLP(13, hidden, 3, device="cuda")
     assert [line.split()[0] for line in launches_of(model, batch_size)] == ["chain:", "jobs:"]

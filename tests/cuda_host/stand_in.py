@@ -114,6 +114,16 @@ def current_device():
     return _read("cudaGetDevice", c_int)[0]
 
 
+@contextmanager
+def on_device(index):
+    before = current_device()
+    _call("cudaSetDevice", index)
+    try:
+        yield
+    finally:
+        _call("cudaSetDevice", before)
+
+
 def current_stream(device):
     return getattr(_current, "stream", 0)
 
@@ -147,16 +157,6 @@ def borrow(array):
 
 
 # For tests
-
-
-@contextmanager
-def on_device(index):
-    before = current_device()
-    _call("cudaSetDevice", index)
-    try:
-        yield
-    finally:
-        _call("cudaSetDevice", before)
 
 
 class Stream:
