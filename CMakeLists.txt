@@ -73,6 +73,8 @@ include(cmake/libraries.cmake)
 include(cmake/install.cmake)
 if(FASTNN_CUDA)
   add_subdirectory(csrc/cuda)
+elseif(NOT has_nvcc)
+  message(STATUS "nvcc was not found, so fastnn is built for the CPU alone")
 endif()
 
 if(FASTNN_PYTHON)
