@@ -134,17 +134,34 @@ double cycles_of(const Job& job, const std::vector<Needs>& kernels) {
 
 Index count_tasks(const Stage& stage, const std::vector<Needs>& kernels, Index rows, int threads) {
   double cycles = 0;
+  for (const Job& job : stage.jobs) cycles += cycles_of(job, kernels);
   Index most = kMostTasksPerThread;
   for (const Job& job : stage.jobs) {
-    cycles += cycles_of(job, kernels);
-    const Index pieces =
-        job.slice_rows > 0 ? rows / job.slice_rows : kernels[job.kernels[0]].pieces;
-    most = lesser(most, pieces / threads);
+    if (job.slice_rows > 0) {
+      most = lesser(most, rows / job.slice_rows / threads);
+    } else if (2 * cycles_of(job, kernels) > cycles) {
+      most = lesser(most, kernels[job.kernels[0]].pieces / threads);
+    }
   }
   if (threads == 1 || cycles < kCyclesToSplit) return 1;
   // A power of two, so that shares of the usual batch sizes stay even.
   const auto wanted = static_cast<Index>(cycles / threads / kCyclesPerTask);
   return threads * static_cast<Index>(std::bit_floor(static_cast<size_t>(within(wanted, 1, most))));
+}
+
+/// The share of the threads' time that is work, by the kernels' own estimates.
+double evenness(const Schedule& schedule, const std::vector<Needs>& kernels, Index rows) {
+  double work = 1, time = 1;
+  for (const Stage& stage : schedule.stages) {
+    for (const Job& job : stage.jobs) {
+      const Index pieces = job.slice_rows > 0 ? rows : kernels[job.kernels[0]].pieces;
+      const Index busiest = stage.tasks == 1 ? pieces : ceil_div(pieces, schedule.threads);
+      work += cycles_of(job, kernels);
+      time += cycles_of(job, kernels) * static_cast<double>(busiest * schedule.threads) /
+              static_cast<double>(pieces);
+    }
+  }
+  return work / time;
 }
 
 }  // namespace
@@ -179,9 +196,11 @@ Schedule make_schedule(const Program& program, const std::vector<Needs>& kernels
   return schedule;
 }
 
-std::string describe(const Schedule& schedule, const std::vector<Needs>& kernels) {
-  std::string text = join(schedule.threads, " threads, ", schedule.shared_bytes, " shared bytes, ",
-                          schedule.thread_bytes, " bytes a thread\n");
+std::string describe(const Schedule& schedule, const std::vector<Needs>& kernels, Index rows) {
+  std::string text =
+      join(schedule.threads, " threads, ", std::llround(100 * evenness(schedule, kernels, rows)),
+           "% even, ", schedule.shared_bytes, " shared bytes, ", schedule.thread_bytes,
+           " bytes a thread\n");
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     text += join("stage ", i, ": ", schedule.stages[i].tasks, " tasks\n");
     for (const Job& job : schedule.stages[i].jobs) {

@@ -56,7 +56,7 @@ struct Schedule {
 Schedule make_schedule(const Program& program, const std::vector<Needs>& kernels, int threads);
 /// Fills in the placements and sizes of a schedule that has its stages.
 void lay_out_arena(Schedule& schedule, const Program& program, const std::vector<Needs>& kernels);
-std::string describe(const Schedule& schedule, const std::vector<Needs>& kernels);
+std::string describe(const Schedule& schedule, const std::vector<Needs>& kernels, Index rows);
 
 template <class Body>
 void for_each_tensor(const Needs& kernel, const Body& body) {

@@ -29,7 +29,9 @@ class CpuPlan final : public Plan {
     return schedule_.shared_bytes + schedule_.threads * schedule_.thread_bytes;
   }
   size_t bytes() const override { return kept_.bytes + built_.table_bytes; }
-  std::string describe() const override { return fastnn::describe(schedule_, built_.all_needs); }
+  std::string describe() const override {
+    return fastnn::describe(schedule_, built_.all_needs, built_.rows());
+  }
 
   Index run(Run& run) override {
     run.bind(Home::Rows, run.arena);

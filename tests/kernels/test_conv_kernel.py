@@ -108,3 +108,17 @@ def test_one_sided_padding():
     x = np.array([1, 2, 3, 4]).reshape(1, 4, 1)
     y = ops.conv1d(x, np.ones((1, 3, 1)), stride=2, padding=[(0, 1)])
     assert y.ravel().tolist() == [6, 7]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 6, 8, 20])
+def test_few_output_channels_on_many_pixels(rng, dtype, channels):
+    """Neighbouring outputs then share a vector."""
+    for shape, kernel, options in [
+        ((3, 14, 24, 2), 5, {"padding": 2}),
+        ((1, 40, 30, 17), (2, 3), {"padding": ((0, 1), (2, 0))}),
+        ((5, 21, 33, 1), (3, 7), {"padding": (0, 2), "stride": 2, "dilation": (2, 1)}),
+        ((4, 200, 2, 3), (4, 2), {}),
+        ((4, 148, 3), 9, {}),
+        ((9, 120, 2), 6, {"padding": "causal", "stride": 2}),
+    ]:
+        check_convolution(rng, dtype, shape, channels, kernel, **options)

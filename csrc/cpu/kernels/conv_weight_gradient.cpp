@@ -30,6 +30,7 @@ void add_direct(Builder& builder, const op::ConvWeightGradient& op) {
   const Index shards = count_shards(blocks, rows * pixels, size, count * cuts);
   const Id partials = builder.single(shards * size);
   needs.scope = Scope::Batch;
+  needs.pieces = shards * cuts * count;
   needs.writes = {partials};
   builder.add(needs, [=](const auto& task) {
     // Narrow panels go together, so that they share the copy of each block.

@@ -15,6 +15,16 @@ Convolution mirrored(Convolution c) {
   return c;
 }
 
+/// Adds the fastest algorithm for a forward pass or a weight gradient.
+template <class Operation>
+void add_windowed(Builder& builder, const Operation& op) {
+  if (const auto tiles = Tiles::cheapest(builder, op.convolution))
+    return add_winograd(builder, op, *tiles);
+  if (const Index factor = widening(builder, op.convolution); factor > 1)
+    return add_widened(builder, op, factor);
+  add_direct(builder, op);
+}
+
 /// Adds a gradient's sparse pass over `lists` lists a sample, if there is one and it is the
 /// fastest.
 template <class Operation>
@@ -56,9 +66,7 @@ void lower(Builder& builder, const op::Unpack& op) {
 }
 
 void lower(Builder& builder, const op::Conv& op) {
-  if (const auto tiles = Tiles::cheapest(builder, op.convolution))
-    return add_winograd(builder, op, *tiles);
-  if (!op.convolution.dense()) return add_direct(builder, op);
+  if (!op.convolution.dense()) return add_windowed(builder, op);
   add_dense(builder, builder.panels(op.convolution.weight()), op.x, op.weight, op.y, op.finish);
 }
 
@@ -75,8 +83,7 @@ void lower(Builder& builder, const op::ConvWeightGradient& op) {
   if (c.dense()) return add_dense_weight_gradient(builder, op);
   if (try_pooled(builder, op, op.dy, c.out_channels * ceil_div(c.in_size(), builder.fitting(32))))
     return;
-  if (const auto tiles = Tiles::cheapest(builder, c)) return add_winograd(builder, op, *tiles);
-  add_direct(builder, op);
+  add_windowed(builder, op);
 }
 
 }  // namespace fastnn::cpu

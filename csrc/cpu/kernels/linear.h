@@ -17,6 +17,12 @@ void add_direct(Builder& builder, const op::Conv& op);
 void add_direct(Builder& builder, const op::ConvTranspose& op);
 void add_direct(Builder& builder, const op::ConvWeightGradient& op);
 
+// widened.cpp
+/// How many outputs should count as one pixel: 1 unless more are clearly faster.
+Index widening(const Builder& builder, Convolution c);
+void add_widened(Builder& builder, const op::Conv& op, Index factor);
+void add_widened(Builder& builder, const op::ConvWeightGradient& op, Index factor);
+
 // transposed_weights.cpp
 /// Rows [k.begin, k.end) of each of a weight's matrices, transposed and packed again.
 struct TransposedRows {

@@ -109,7 +109,8 @@ void add_pooled(Builder& builder, const op::ConvWeightGradient& op, const Pooled
        .reads = {op.x, dy.values, dy.winners},
        .writes = {partials},
        .cycles = cycles,
-       .scratch = sums_at + strips.size() + 2 * (channels + 1) * space.stride + space.size()},
+       .scratch = sums_at + strips.size() + 2 * (channels + 1) * space.stride + space.size(),
+       .pieces = shards},
       [=, targets = multiples(channels, builder.tiling.lanes)]<class T>(const Task<T>& task) {
     T* const sums = task.scratch + sums_at;
     // The values and winners of a band, as (channel, window), and the windows' offsets as numbers.

@@ -19,7 +19,8 @@ class WinogradWeightGradient {
         input_stride_(point_stride(builder, block_ * height_)),
         output_stride_(point_stride(builder, block_ * width_)),
         sum_stride_(point_stride(builder, height_ * width_)),
-        shards_(count_shards(count_, count_, panels_.size(), cuts_ * panels_.count())),
+        // Turning a shard's points into taps is dear, so there are fewer shards than usual.
+        shards_(count_shards(count_, 3 * count_, panels_.size(), 2 * cuts_ * panels_.count())),
         partials_(builder.single(shards_ * panels_.size())),
         channels_(multiples(height_, 1)),
         tile_steps_(multiples(block_, height_)),
@@ -33,7 +34,8 @@ class WinogradWeightGradient {
                  .reads = {op_.x, op_.dy},
                  .writes = {partials_},
                  .cycles = tiles_.cycles(builder),
-                 .scratch = tiles_.points() * (input_stride_ + output_stride_ + sum_stride_)},
+                 .scratch = tiles_.points() * (input_stride_ + output_stride_ + sum_stride_),
+                 .pieces = shards_ * cuts_ * panels_.count()},
                 *this);
     add_total(builder, partials_, shards_, panels_.size(), panels_.size(), op_.sink);
   }
