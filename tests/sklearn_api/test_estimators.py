@@ -81,6 +81,10 @@ def test_column_names_are_kept_and_checked():
     assert fitted.feature_names_in_.tolist() == list("abcd")
     with pytest.raises(ValueError, match="same order"):
         fitted.predict(frame[list("dcba")])
+    assert fitted.model_.columns == tuple("abcd")
+    with pytest.raises(ValueError, match="columns"):
+        fitted.model_.predict(frame[list("dcba")])
+    assert fitted.fit(X, LABELS).model_.columns is None
 
 
 @pytest.mark.parametrize(
@@ -114,6 +118,12 @@ def test_class_weight_multiplies_sample_weight_and_serves_partial_fit():
     by_class = classifier(class_weight={"ant": 5, "cat": 2}).partial_fit(x, y, weights, classes)
     by_row = classifier().partial_fit(x, y, weights * np.where(y == "ant", 5, 1), classes)
     np.testing.assert_equal(by_class.coefs_, by_row.coefs_)
+
+
+def test_class_weight_finds_labels_that_spell_numbers():
+    y = (Y > 0).astype(int)
+    by_text = classifier(class_weight={"1": 5}).fit(X, y.astype(str))
+    np.testing.assert_equal(by_text.coefs_, classifier().fit(X, y, 1 + 4 * y).coefs_)
 
 
 def test_class_weight_for_several_labels():
@@ -191,6 +201,28 @@ def test_partial_fit_follows_a_new_learning_rate():
     assert 0 < np.abs(fitted.coefs_[0] - before).max() < 1e-11
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("solver", "Adam"), ("activation", "gelu"), ("batch_size", 0), ("alpha", -1)],
+)
+def test_partial_fit_checks_an_option_that_has_changed(name, value):
+    fitted = classifier().fit(X, LABELS).set_params(**{name: value})
+    with pytest.raises(ValueError, match=f"'{name}' parameter"):
+        fitted.partial_fit(X, LABELS)
+
+
+def test_an_interrupted_lbfgs_leaves_the_weights_that_it_started_from(monkeypatch):
+    def interrupt(text):
+        raise KeyboardInterrupt
+
+    fitted = classifier(solver="lbfgs", warm_start=True).fit(X, LABELS)
+    before = fitted.predict_proba(X)
+    monkeypatch.setattr("fastnn.sklearn.lbfgs.print", interrupt, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        fitted.set_params(verbose=True).fit(X, LABELS)
+    np.testing.assert_equal(fitted.predict_proba(X), before)
+
+
 def test_a_new_fit_forgets_the_last():
     fitted = classifier().fit(pd.DataFrame(X, columns=list("abcd")), LABELS)
     fitted.set_params(solver="lbfgs").fit(X[:, :2], Y > 0)
@@ -235,7 +267,7 @@ def test_ctrl_c_keeps_the_weights_so_far():
         ({"alpha": -1}, {}, "'alpha' parameter"),
         ({"hidden_layer_sizes": (4, 0)}, {}, "hidden_layer_sizes must be at least 1"),
         ({"class_weight": {"ant": -1}}, {}, "class_weight must be finite and not negative"),
-        ({"class_weight": {"dog": 2}}, {}, "class_weight"),
+        ({"class_weight": {"dog": 2}}, {}, r"class_weight names \['dog'\]"),
         ({"class_weight": dict.fromkeys(LABELS, 0)}, {}, "weights of all rows are zero"),
         ({"early_stopping": True, "validation_fraction": 0.005}, {}, "at least 2 validation rows"),
         ({"warm_start": True, "hidden_layer_sizes": 3}, {}, r"widths \(4, 8, 5, 3\)"),
@@ -261,6 +293,7 @@ def test_a_refused_fit_leaves_the_last_one(options, data, message):
         ({}, LABELS, None, "classes must be passed"),
         ({}, LABELS, ["ant", "bee"], "'cat'.* not in classes_"),
         ({}, np.arange(120) % 2, ["0", "1"], "not in classes_"),
+        ({}, X[:, :2] > 0, ["ant", "bee"], "classes must be their numbers"),
         ({"early_stopping": True}, LABELS, LABELS, "early_stopping"),
         ({"class_weight": "balanced"}, LABELS, LABELS, "compute_class_weight"),
     ],

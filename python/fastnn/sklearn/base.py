@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import is_
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -81,6 +82,7 @@ class BaseMLP(Options):
     _network: Network
     _rate: float
     _stalled: int  # epochs without gain
+    _validated: list[Any]  # the options' values at their last check
 
     # What differs between the two
 
@@ -127,8 +129,11 @@ class BaseMLP(Options):
         return self
 
     def _check_options(self, incremental: bool) -> None:
-        if not (incremental and self.__sklearn_is_fitted__()):  # it takes as long as many steps
-            self._validate_params()
+        options = [getattr(self, field.name) for field in fields(self)]
+        goes_on = incremental and self.__sklearn_is_fitted__()
+        if not (goes_on and all(map(is_, options, self._validated))):
+            self._validate_params()  # it takes as long as many steps
+            self._validated = options
         if arguments.fraction("dropout", self.dropout) and self.solver == "lbfgs":
             raise ValueError('dropout needs solver="sgd" or "adam": lbfgs cannot bear noise')
         if incremental and self.early_stopping:
@@ -192,7 +197,9 @@ class BaseMLP(Options):
                 return
             weights = self._network.read()
         # Only dropout needs a seed. Without it, `random` stays in step with scikit-learn's.
-        self._network = Network(design, weights, random.randint(2**31) if self.dropout else 0)
+        seed = random.randint(2**31) if self.dropout else 0
+        columns = tuple(getattr(self, "feature_names_in_", ())) or None
+        self._network = Network(design, weights, seed, columns)
 
     def _split(self, rows: Rows, random: np.random.RandomState) -> tuple[Rows, Rows]:
         if self.validation_fraction * len(rows.y) <= 1:

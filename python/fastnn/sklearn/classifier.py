@@ -76,9 +76,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if fresh and incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")
         if fresh or not incremental or classes is not None:
-            found = y if classes is None else classes
-            self._settle_classes(
-                np.arange(y.shape[1]) if multilabel else unique_labels(found), fresh
+            found = np.arange(y.shape[1]) if multilabel else y
+            self._settle_classes(unique_labels(found if classes is None else classes), fresh)
+        if multilabel and not np.array_equal(self.classes_, np.arange(y.shape[1])):
+            raise ValueError(
+                f"y has {y.shape[1]} columns, so the classes must be their numbers from 0, got "
+                f"{self.classes_}"
             )
         if fresh:
             exclusive = len(self.classes_) > 2 and not multilabel
@@ -113,6 +116,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             )
         if y.ndim == 2:
             by_class: Array = compute_sample_weight(given, y)
+        elif isinstance(given, dict):
+            by_class = _class_table(given, self.classes_.tolist())[y]
         else:
             # A class without any weight would get an infinite one, to be multiplied by zero.
             with np.errstate(divide="ignore"):
@@ -134,3 +139,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def _quality(self, outputs: Array, y: Array, weight: Array | None) -> float:
         right = (self._decide(outputs) == y).reshape(len(y), -1).all(axis=1)
         return float(np.average(right, weights=weight))
+
+
+def _class_table(weights: dict[Any, float], labels: list[Any]) -> Array:
+    """scikit-learn's own lookup takes the label "7" for the number 7, and then misses it."""
+    # A fold of the data may lack a class, so spare keys pass if no class is left without one.
+    spare = [key for key in weights if key not in labels]
+    if spare and not all(label in weights for label in labels):
+        raise ValueError(f"class_weight names {spare}, but the classes are {labels}")
+    return np.array([weights.get(label, 1) for label in labels], np.float64)

@@ -67,17 +67,17 @@ def solve(estimator: BaseMLP, problem: Problem) -> None:
         loss = shown(intermediate_result.x, intermediate_result.fun)
         print(f"Iteration {next(iterations)}, loss = {loss:.8f}")
 
-    result = minimize(
-        cost,
-        _flat(start),
-        method="L-BFGS-B",
-        jac=True,
-        callback=report if estimator.verbose else None,
-        options={"maxiter": estimator.max_iter, "maxfun": estimator.max_fun, "gtol": estimator.tol},
-    )
-    network.write(_shaped(result.x, start))
+    limits = {"maxiter": estimator.max_iter, "maxfun": estimator.max_fun, "gtol": estimator.tol}
+    callback = report if estimator.verbose else None
+    try:
+        result = minimize(
+            cost, _flat(start), method="L-BFGS-B", jac=True, callback=callback, options=limits
+        )
+    finally:
+        network.write(start)  # a failed search must not leave the point that it was trying
     if not np.isfinite(result.fun):
         raise FloatingPointError(f"the loss is {result.fun}")
+    network.write(_shaped(result.x, start))
     estimator.n_iter_, estimator.loss_ = result.nit, shown(result.x, result.fun)
     if not result.success:
         warnings.warn(

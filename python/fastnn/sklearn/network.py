@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from ..arrays import Array
+from ..arrays import Array, Columns
 from ..layers import Dense, Dropout, Layer, ReLU, Sigmoid, Softmax, Tanh
 from ..networks import Sequential
 
@@ -65,7 +65,9 @@ class Design(NamedTuple):
 class Network:
     """The model owns the weights. Users get copies, which are watched for edits until a fit."""
 
-    def __init__(self, design: Design, weights: Weights, seed: int) -> None:
+    def __init__(
+        self, design: Design, weights: Weights, seed: int, columns: Columns | None
+    ) -> None:
         self.design = design
         self._model = model = Sequential(
             *design.layers(),
@@ -74,6 +76,7 @@ class Network:
             device=design.device,
             dtype=design.dtype,
         )
+        model._engine.state = model._engine.state._replace(columns=columns)
         self._dense = [i for i, layer in enumerate(model.layers) if isinstance(layer, Dense)]
         self._lent: Weights | None = None
         self._as_lent: list[Array] = []
