@@ -23,6 +23,7 @@ _FOREIGN_STARTS = {
     (b"PK\x03\x04",): "a zip archive, such as PyTorch, Keras and np.savez write",
     (b"\x89HDF",): "an HDF5 file",
     (b"\x93NUMPY",): "a NumPy array",
+    (b"\x89FNN",): "a .fnn file from export(), which only the C library reads",
 }
 
 

@@ -35,11 +35,21 @@ def test_other_kinds_of_file_are_named(model, path):
         archive.writestr("data.pkl", "")
     with pytest.raises(ValueError, match="it is a zip archive"):
         fnn.from_onnx(path)
+    model.export(path)
+    with pytest.raises(ValueError, match=r"it is a \.fnn file"):
+        fnn.from_onnx(path)
     model.save(path)
     with pytest.raises(ValueError, match="no ONNX file"):
         fnn.from_onnx(path)
     with pytest.raises(FileNotFoundError):
         fnn.from_onnx(path.with_name("absent.onnx"))
+
+
+def test_a_model_in_memory_is_no_path(model, path):
+    model.to_onnx(path)
+    for given in path.read_bytes(), onnx.load(path):
+        with pytest.raises(TypeError, match=f"must name a file, got {type(given).__name__}"):
+            fnn.from_onnx(given)
 
 
 def test_a_file_cut_off_anywhere_is_refused(model, path):

@@ -257,6 +257,8 @@ POOL = "kernel_shape = [3, 3]"
         (f"a, y = MaxPool <{POOL}> (x)", "second output"),
         ('y = Resize <mode = "linear"> (x)', "mode='linear' is not supported"),
         ("y = BatchNormalization <training_mode = 1> (x)", "training_mode=1 is not supported"),
+        ("y, mean, var = BatchNormalization(x)", "export the model in evaluation mode"),
+        ('y = Conv <auto_pad = "VALID", pads = [1, 1, 1, 1]> (x, k)', "exclude each other"),
         ("y = Cast <to = 7> (x)", "to=INT64 is not supported"),
         ("y = Softmax <axis = 0> (x)", "mixes the rows"),
         ("y = ReduceMean(x)", "mixes the rows"),

@@ -40,6 +40,8 @@ def from_onnx(
     with requiring("onnx", "from_onnx"):
         from .reader import read
 
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must name a file, got {type(path).__name__}; save the model first")
     name, channels_last = os.fsdecode(path), arguments.flag("channels_last", channels_last)
     shape = None if input_shape is None else arguments.wholes("input_shape", input_shape)
     if not isinstance(output, str | None):

@@ -72,6 +72,7 @@ class Call:
     def __init__(self, node: Node, values: Sequence[Value | None], opset: int) -> None:
         self.kind = node.kind
         self.opset = opset
+        self.outputs = [name for name in node.outputs if name]
         self.values = {index: value for index, value in enumerate(values) if value is not None}
         self._node = node
         self._unread: dict[int | str, None] = dict.fromkeys([*self.values, *node.attributes])

@@ -24,6 +24,7 @@ ACTIVATIONS: dict[str, tuple[type[nn.Layer], str | None]] = {
     "Tanh": (nn.Tanh, None),
     "Softplus": (nn.Softplus, None),
 }
+_IN_TRAINING = "training_mode is not supported; export the model in evaluation mode"
 
 
 def _activation(call: Call) -> Tensor:
@@ -78,7 +79,7 @@ def _two_classes(call: Call) -> Tensor:
 
 def _dropout(call: Call) -> Tensor:
     if call.weights(2, False).any():
-        raise ValueError("training_mode is not supported; export the model in evaluation mode")
+        raise ValueError(_IN_TRAINING)
     if call.opset < 7:
         call.choice("is_test", 0, [1])
     call.ignore("seed")
@@ -173,6 +174,8 @@ def _scaler(call: Call) -> Tensor:
 
 def _batch_norm(call: Call) -> Tensor:
     call.choice("training_mode", 0)
+    if len(call.outputs) > 1:  # how opsets before 14 say it
+        raise ValueError(_IN_TRAINING)
     call.choice("spatial", 1)
     if call.opset < 7:
         call.choice("is_test", 0, [1])

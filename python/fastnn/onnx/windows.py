@@ -65,7 +65,10 @@ def _slides(call: Call, kernel: Sequence[int]) -> list[Slide]:
 
 
 def _auto_pad(call: Call) -> str:
-    return str(call.choice("auto_pad", "NOTSET", ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]))
+    mode = call.choice("auto_pad", "NOTSET", ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+    if mode != "NOTSET" and any(pads := call.option("pads", [])):
+        raise ValueError(f"auto_pad={mode!r} and pads={pads} exclude each other")
+    return str(mode)
 
 
 def _sizes(image: Padded) -> list[int]:
