@@ -11,6 +11,7 @@ from .layers import (
     Flatten,
     Layer,
     LogSoftmax,
+    Permute,
     RandomFlip,
     RandomShift,
     Rescale,
@@ -29,6 +30,13 @@ def final_activation(layers: Sequence[Layer]) -> int | None:
         if not isinstance(layers[position], (Flatten, Reshape)):
             break
     return None
+
+
+def _moves_classes_away(layers: Sequence[Layer]) -> bool:
+    match layers[-2:]:
+        case Softmax() | LogSoftmax(), Permute(axes=axes):
+            return axes[-1] != len(axes) - 1
+    return False
 
 
 class Task:
@@ -68,6 +76,11 @@ class Task:
             )
         if exclusive and self.units is not None:
             raise ValueError("cross_entropy cannot follow a layer that returns to target units")
+        if exclusive and _moves_classes_away(layers):
+            raise ValueError(
+                f"cross_entropy finds the classes on the last axis, and the final {layers[-1]!r} "
+                "moves them away. Remove it, or import the model with channels_last=True"
+            )
         if (position := final_activation(layers)) is None:
             return
         activation = layers[position]

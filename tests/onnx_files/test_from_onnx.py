@@ -216,6 +216,16 @@ def test_a_final_sigmoid_on_images_is_known_to_the_binary_loss(path, rng):
     assert loss == pytest.approx(-np.log(run(path, x)).mean(), rel=1e-5)
 
 
+def test_cross_entropy_refuses_classes_on_axis_1(path):
+    write(path, IMAGES, f"a = {CONV} (x, k) y = Softmax <axis = 1> (a)", **WEIGHTS)
+    x = np.ones((2, 3, 6, 8))
+    with pytest.raises(ValueError, match="import the model with channels_last=True"):
+        fnn.from_onnx(path).evaluate(x, x / 3, loss="cross_entropy")
+    model, last = fnn.from_onnx(path, channels_last=True), np.moveaxis(x, 1, -1)
+    loss = model.evaluate(last, last / 3, loss="cross_entropy")["loss"]
+    assert loss == pytest.approx(-np.log(run(path, x.astype(np.float32))).mean(), rel=1e-5)
+
+
 def test_free_sizes_come_from_input_shape(path):
     write(path, "float[n, 3, h, w] x", f"y = {CONV} (x, k)", **WEIGHTS)
     assert fnn.from_onnx(path, input_shape=(3, 5, 4)).output_shape == (3, 5, 4)
