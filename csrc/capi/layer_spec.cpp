@@ -17,6 +17,13 @@ Node::Option numbers(std::span<const Index> values) {
   return std::vector<double>(values.begin(), values.end());
 }
 
+/// The graph would refuse these too, but under names that the C structs do not have.
+void require_image(const fastnn_window& window) {
+  require(window.height > 0 && window.width > 0 && window.channels > 0,
+          "the window's height, width and channels must be positive, got ", window.height, ", ",
+          window.width, " and ", window.channels);
+}
+
 }  // namespace
 
 LayerSpec LayerSpec::dense(Index inputs, Index outputs, bool bias) {
@@ -30,6 +37,8 @@ LayerSpec LayerSpec::dense(Index inputs, Index outputs, bool bias) {
 
 LayerSpec LayerSpec::conv(const fastnn_conv_shape* shape, bool bias) {
   LayerSpec spec{"Conv2d", given("shape", shape), bias};
+  require_image(shape->window);
+  require(shape->out_channels > 0, "out_channels must be positive, got ", shape->out_channels);
   set_default(spec.shape.window.stride, 1);
   set_default(spec.shape.window.dilation, 1);
   set_default({&spec.shape.groups, 1}, 1);
@@ -38,6 +47,7 @@ LayerSpec LayerSpec::conv(const fastnn_conv_shape* shape, bool bias) {
 
 LayerSpec LayerSpec::pool(const fastnn_pool_shape* shape) {
   auto [window, kind] = given("shape", shape);
+  require_image(window);
   require(kind == FASTNN_MAX_POOL || kind == FASTNN_AVG_POOL,
           "kind must be FASTNN_MAX_POOL or FASTNN_AVG_POOL, got ", kind);
   set_default(window.dilation, 1);
