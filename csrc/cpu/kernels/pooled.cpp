@@ -38,7 +38,7 @@ Id add_striped_weights(Builder& builder, const Strips& strips, Id weights) {
 void add_pooled(Builder& builder, const op::ConvTranspose& op, const PooledGradient& dy,
                 double cycles) {
   const Convolution c = op.convolution;
-  const auto [height, width] = c.window;
+  const Axis height = c.window.height, width = c.window.width;
   const Index lanes = builder.tiling.lanes, channels = c.out_channels, pitch = padded_pitch(c);
   const Index canvas =
       round_up(greater(height.reach(height.out), height.before + height.in) * pitch, 16) + 16;
