@@ -173,6 +173,7 @@ Schedule make_schedule(const Program& program, const std::vector<Needs>& kernels
   }
   const double enough = program.steady_weights ? kCyclesPerThread : kCyclesPerUpdatingThread;
   Schedule schedule;
+  schedule.cycles = cycles;
   schedule.threads = static_cast<int>(std::clamp<double>(cycles / enough, 1, threads));
 
   Stager stager(program, kernels, schedule);

@@ -206,7 +206,7 @@ void run_all(Index count, const ProblemAt& problem_at) {
   const Grid grid(first.rows, first.columns, simd.panel,
                   count >= 4 * threads ? 1 : threads / std::gcd(count, threads));
   const Index blocks = grid.down * grid.across;
-  parallel(threads, [&](Worker& worker) {
+  parallel(threads, cycles, [&](Worker& worker) {
     worker.share(lesser(count * blocks, threads == 1 ? 1 : 8 * threads), [&](Share share) {
       const Range units = share.of(count * blocks);
       for (Index unit = units.begin; unit < units.end; ++unit) {

@@ -39,7 +39,8 @@ class CpuPlan final : public Plan {
     run.bind(Home::Kept, kept_.data());
     const bool prepared = built_.program.steady_weights && kept_version_ == run.weights_version;
     std::atomic<Index> finished = 0;
-    parallel(schedule_.threads, [&](Worker& worker) {
+    const auto batches = static_cast<double>(ceil_div(run.end - run.first, built_.rows()));
+    parallel(schedule_.threads, batches * schedule_.cycles, [&](Worker& worker) {
       const Index steps = with_type(built_.program.dtype,
                                     [&]<class T>() { return run_steps<T>(worker, run, prepared); });
       for (Index most = 0; most < steps && !finished.compare_exchange_weak(most, steps);) {

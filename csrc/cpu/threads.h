@@ -46,6 +46,9 @@ class Worker {
 /// Runs `body` on up to `threads` threads, with denormal results flushed to zero. It must not
 /// throw.
 void parallel(int threads, Borrowed<Worker&> body);
+/// The same for work of about `cycles` on one core. Short work stays on the calling thread for a
+/// while after the team has kept it waiting, as it does on a busy machine.
+void parallel(int threads, double cycles, Borrowed<Worker&> body);
 
 /// False in a forked child, and in a build without OpenMP.
 bool can_start_threads();

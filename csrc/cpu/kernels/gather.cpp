@@ -146,6 +146,14 @@ FASTNN_INLINE void prefetch_row(const Task<T>& task, const ArrayView& array, Ind
   __builtin_prefetch(start + bytes - 1, 0, 2);
 }
 
+/// Without a branch, so that it vectorises.
+template <class T>
+bool all_probabilities(const T* values, Index count) {
+  int outside = 0;
+  for (Index i = 0; i < count; ++i) outside |= !(values[i] >= 0) | !(values[i] <= 1);
+  return outside == 0;
+}
+
 }  // namespace
 
 void lower(Builder& builder, const op::Gather& op) {
@@ -188,6 +196,7 @@ void lower(Builder& builder, const op::Check& op) {
     const auto x = task[op.x];
     if (std::isinf(op.low) && task.simd.all_finite({rows.size(), size}, x.from(rows.begin))) return;
     for (Index row = rows.begin; row < rows.end; ++row) {
+      if (!op.whole && op.low <= 0 && op.high >= 1 && all_probabilities(x.row(row), size)) continue;
       const auto* bad = std::find_if_not(x.row(row), x.row(row) + size, passes);
       if (bad != x.row(row) + size) {
         return task.step.run.reject(op.source, task.source_row(row), *bad);

@@ -27,12 +27,14 @@ void transpose(Extent extent, In<T> x, Out<T> y, bool pad) {
   const auto move = [&](Index m, Index n, Index rows, Index columns, auto from, auto to)
                         FASTNN_LAMBDA {
     Vec<T> square[kSide];
+    const T* source = x.row(m) + n;
     FASTNN_UNROLL
-    for (int i = 0; i < kSide; ++i) square[i] = i < rows ? from.load(x.row(m + i) + n) : Vec<T>(0);
+    for (int i = 0; i < kSide; ++i, source = stepped(source, x.stride)) square[i] = i < rows ? from.load(source) : Vec<T>(0);
     transpose_square(square);
+    T* target = y.row(n) + m;
     FASTNN_UNROLL
-    for (int i = 0; i < kSide; ++i) {
-      if (i < columns) to.store(y.row(n + i) + m, square[i]);
+    for (int i = 0; i < kSide; ++i, target = stepped(target, y.stride)) {
+      if (i < columns) to.store(target, square[i]);
     }
   };
   for (Index m = 0; m < extent.rows; m += kSide) {
@@ -41,6 +43,8 @@ void transpose(Extent extent, In<T> x, Out<T> y, bool pad) {
                   columns = lesser(kSide, extent.columns - n);
       if (rows == kSide && columns == kSide) {
         move(m, n, kSide, kSide, Whole<T>{}, Whole<T>{});
+      } else if (pad && columns == kSide) {
+        move(m, n, rows, kSide, Whole<T>{}, Whole<T>{});
       } else {
         move(m, n, rows, columns, Partial<T>(columns), Partial<T>(pad ? kSide : rows));
       }
