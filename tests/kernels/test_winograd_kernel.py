@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from convolution_checks import check_convolution, check_passes, draw_operands
 
+from fastnn import ops
 from reference import edges
-from reference.checks import reals
+from reference.checks import assert_exact, reals
 
 every_kernel = pytest.mark.parametrize("kernel", [(3, 3), (5, 5), (3,), (5,), (7,)], ids=str)
 
@@ -75,3 +76,14 @@ def test_inputs_far_from_zero_mean(rng, dtype, kernel):
     operands = draw_operands(rng, dtype, (3, *odd_sizes(kernel), 64), 32, kernel, reals)
     operands["x"] = np.abs(operands["x"]) + 1
     check_passes(**operands, exact=False)
+
+
+@pytest.mark.parametrize("taps", [3, 5, 7])
+def test_a_causal_output_owes_nothing_to_later_inputs(rng, dtype, taps):
+    """Not even its rounding, which a large value would make plain to see."""
+    operands = draw_operands(rng, dtype, (8, 96, 64), 64, taps, reals, padding="causal")
+    x, weight, dy = operands["x"], operands["weight"], operands["dy"]
+    y = ops.conv1d(x, weight, padding="causal")
+    x[:, 35:], dy[:, 35:] = 1e20, 0
+    assert_exact(ops.conv1d(x, weight, padding="causal")[:, :35], y[:, :35])
+    assert not ops.conv1d_backward(dy, x, weight, padding="causal")[0][:, 35:].any()

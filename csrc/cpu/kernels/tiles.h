@@ -40,6 +40,8 @@ class Tiles {
         height.stride * width.stride * height.dilation * width.dilation > 1) {
       return {};
     }
+    // Each input enters the rounding of its whole tile, so later ones would reach earlier outputs.
+    if (is_causal(height)) return {};
     std::optional<Tiles> best;
     double least = 0.9 * builder.product_cycles(c.window.out_pixels(), builder.panels(c.weight()));
     for (int index = 0; index < kWinogradFormCount; ++index) {
@@ -132,6 +134,11 @@ class Tiles {
   }
 
  private:
+  /// Whether all padding lies on one side, as in a causal convolution and in its mirror image.
+  static bool is_causal(const Axis& axis) {
+    return axis.in == axis.out && (axis.before == 0 || axis.before == axis.span() - 1);
+  }
+
   Tiles(const Convolution& c, int index)
       : c_(c),
         index_(index),
