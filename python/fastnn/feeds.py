@@ -242,8 +242,15 @@ def batch_feed(reader: Reader, x: Any, y: Any, sample_weight: Any, class_weight:
 def open_feed(
     reader: Reader, weights: ClassWeights, x: Any, y: Any, sample_weight: Any
 ) -> LocalFeed:
-    if not is_source(x, y, len(reader.engine.input_shape)):
+    axes = len(reader.engine.input_shape)
+    if not is_source(x, y, axes):
         return ArrayFeed(reader, reader.read_rows(x, y, sample_weight), weights)
+    if isinstance(x, tuple) and len(x) in (2, 3) and _depth(x) <= axes + 2:
+        # An auto-encoder would take (noisy, clean) for two batches, and learn to copy each.
+        raise TypeError(
+            "x is a tuple of arrays, and y is missing: pass x and y as two arguments, "
+            "or batches in a list"
+        )
     if sample_weight is not None:
         raise ValueError("a source gives its sample weights in its batches: (x, y, sample_weight)")
     return SourceFeed(reader, x, weights, "the source")

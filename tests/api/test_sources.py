@@ -100,8 +100,12 @@ def test_one_pass_needs_no_more_than_a_generator():
 
 
 def test_a_pair_of_arrays_is_not_taken_for_two_batches():
-    with pytest.raises(TypeError, match="y is missing"):
-        fit(mlp(), (X, Y), loss="mse")
+    width = X.shape[1]
+    coder = fnn.AutoEncoder([fnn.Dense(2)], [fnn.Dense(width)], input_shape=width)
+    for model, pair in [(mlp(), (X, Y)), (coder, (X + 1, X))]:
+        for call in [model.fit, model.evaluate]:
+            with pytest.raises(TypeError, match="pass x and y as two arguments"):
+                call(pair, loss="mse")
 
 
 def test_a_memory_map_is_never_copied_whole(tmp_path, rng):
