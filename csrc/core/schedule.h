@@ -45,7 +45,7 @@ struct Placement {
 
 struct Schedule {
   double cycles = 0;  // of one batch on one core
-  int threads = 1;  // as many as pay
+  int threads = 1;    // as many as pay
   std::vector<Stage> stages;
   size_t prepare_stages = 0;
   std::vector<size_t> segment_ends;   // in stages

@@ -50,7 +50,8 @@ class CpuBackend final : public Backend {
         dy ? simd.activate_backward({}, extent, at(x), at(dy), y)
            : simd.activate({}, extent, at(x), y);
       };
-      parallel(threads, static_cast<double>(size) / 4, [&](Worker& worker) { worker.share(threads, rectify); });
+      parallel(threads, static_cast<double>(size) / 4,
+               [&](Worker& worker) { worker.share(threads, rectify); });
     });
   }
 };

@@ -106,14 +106,16 @@ void parallel(int threads, double cycles, Borrowed<Worker&> body) {
   using Clock = std::chrono::steady_clock;
   // OpenMP waits for every thread at the end of a region, also for one that has no core.
   constexpr double kShortCycles = 1e6;
-  constexpr auto kLate = std::chrono::milliseconds(2), kLongestRest = std::chrono::milliseconds(200);
+  constexpr auto kLate = std::chrono::milliseconds(2),
+                 kLongestRest = std::chrono::milliseconds(200);
   if (threads == 1 || cycles > kShortCycles) return parallel(threads, body);
   thread_local Clock::time_point alone_until;
   const auto start = Clock::now();
   if (start < alone_until) return parallel(1, body);
   parallel(threads, body);
   const auto end = Clock::now();
-  if (end - start > kLate) alone_until = end + std::min<Clock::duration>(10 * (end - start), kLongestRest);
+  if (end - start > kLate)
+    alone_until = end + std::min<Clock::duration>(10 * (end - start), kLongestRest);
 }
 
 }  // namespace fastnn::cpu

@@ -29,7 +29,8 @@ void transpose(Extent extent, In<T> x, Out<T> y, bool pad) {
     Vec<T> square[kSide];
     const T* source = x.row(m) + n;
     FASTNN_UNROLL
-    for (int i = 0; i < kSide; ++i, source = stepped(source, x.stride)) square[i] = i < rows ? from.load(source) : Vec<T>(0);
+    for (int i = 0; i < kSide; ++i, source = stepped(source, x.stride))
+      square[i] = i < rows ? from.load(source) : Vec<T>(0);
     transpose_square(square);
     T* target = y.row(n) + m;
     FASTNN_UNROLL
