@@ -42,6 +42,11 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:  # The stand-in takes minutes over these sweeps, so it keeps to one dtype.
+        sweeps = item.path.parent.name == "kernels" or item.path.stem == "test_same_bits"
+        if config.getoption("stand_in") and sweeps and "float64" in item.name:
+            item.add_marker("slow")
+
     def runs(item):
         marks = {mark.name for mark in item.iter_markers()}
         if "slow" in marks and "slow" not in config.getoption("markexpr"):

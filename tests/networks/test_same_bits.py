@@ -67,6 +67,7 @@ def test_images_on_any_number_of_threads(batch_size, size, rng):
     ],
     ids=["tabular", "tiny", "wide", "normalized"],
 )
+@pytest.mark.cpu
 def test_a_row_does_not_depend_on_its_batch(inputs, layers, dtype, rng):
     model = fnn.Sequential(*layers, input_shape=(inputs,), dtype=dtype, seed=0)
     model.set_weights({k: w + rng.random(w.shape) / 50 for k, w in model.get_weights().items()})
