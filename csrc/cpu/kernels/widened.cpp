@@ -1,5 +1,7 @@
 // Convolutions whose output channels would leave most lanes empty. A few neighbouring outputs count
 // as one pixel with that many times the channels, under a wider kernel that is partly zeros.
+#include <cmath>
+
 #include "cpu/kernels/conv.h"
 
 namespace fastnn::cpu {
@@ -52,6 +54,30 @@ class Copies {
   Panels narrow_, wide_;
 };
 
+/// A small tensor whose rows are finite where those of `x` are. Every task that has a share of an
+/// image reads all of this, and would take longer over a large image than over its own work.
+Id add_digest(Builder& builder, Id x) {
+  constexpr Index kPiece = 1 << 14;
+  const Index size = builder.size(x), pieces = ceil_div(size, kPiece);
+  if (builder.rows() * size <= 4 * kPiece) return x;
+  const Id digest = builder.program.add_rows(pieces);
+  builder.add({.name = "digest",
+               .reads = {x},
+               .writes = {digest},
+               .cycles = builder.row_cycles(x, 1),
+               .pieces = builder.rows() * pieces},
+              [=](const auto& task) {
+    for_each_row(task, pieces, [&](Index row, Range mine) {
+      for (Index i = mine.begin; i < mine.end; ++i) {
+        const Range part = piece_of(size, kPiece, i);
+        const bool finite = task.simd.all_finite({1, part.size()}, task[x].from(row, part.begin));
+        task[digest].row(row)[i] = finite ? 0 : NAN;
+      }
+    });
+  });
+  return digest;
+}
+
 }  // namespace
 
 Index widening(const Builder& builder, Convolution c) {
@@ -96,15 +122,17 @@ void add_widened(Builder& builder, const op::Conv& op, Index factor) {
   });
 
   const DirectConv narrow(builder, op), wide(builder, wide_op);
+  const Id digest = add_digest(builder, op.x);
   Needs needs = wide.needs(builder);
   needs.name = "widened-conv";
-  needs.reads.insert(needs.reads.end(), {op.weight, op.finish.bias});
+  needs.reads.insert(needs.reads.end(), {op.weight, op.finish.bias, digest});
   needs.scratch = greater(needs.scratch, narrow.needs(builder).scratch);
-  builder.add(needs, [=, size = op.convolution.in_size()](const auto& task) {
+  builder.add(needs, [=, size = builder.size(digest)](const auto& task) {
     // The kernel's zeros would carry a value that is not finite to outputs that must not see it.
-    if (task.simd.all_finite({task.rows, size}, task[op.x])) return wide.run(task, {0, task.rows});
+    if (task.simd.all_finite({task.rows, size}, task[digest]))
+      return wide.run(task, {0, task.rows});
     for (Index row = 0; row < task.rows; ++row) {
-      (task.simd.all_finite({1, size}, task[op.x].from(row)) ? wide : narrow)
+      (task.simd.all_finite({1, size}, task[digest].from(row)) ? wide : narrow)
           .run(task, {row, row + 1});
     }
   });
