@@ -48,7 +48,8 @@ Axis read_axis(const Node& node, Index size, size_t index, size_t axes, Slide sl
   const Padding padding = read_padding(node, index, axes, axis.span(), excess, slide);
   const Index padded = size + padding.before + padding.after;
   require(padded >= axis.span(), "the kernel spans ", axis.span(),
-          " cells, but the input has only ", padded, " with its padding");
+          " cells, but the input has only ", padded, " with its padding",
+          size <= 4 ? " (channels come last)" : "");
   require(slide != Slide::Pool || greater(padding.before, padding.after) < axis.kernel,
           "padding must be below kernel_size, or a window would hold padding alone");
   axis.before = padding.before;

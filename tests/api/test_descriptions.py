@@ -86,7 +86,7 @@ def test_output_shapes(source, shape):
         ("Sequential([ReLU()], input_shape=3)", TypeError, r"unpack a list of layers with \*"),
         ("Sequential(ReLU(), input_shape=(None, 3))", TypeError, "without the batch axis"),
         ("Sequential(ReLU(), Conv2d(1, 3), input_shape=(9, 9))", ValueError, r"layer 1 \(Conv2d"),
-        ("Sequential(Conv2d(1, 3), input_shape=(1, 9, 9))", ValueError, "kernel spans 3 cells"),
+        ("Sequential(Conv2d(1, 3), input_shape=(1, 9, 9))", ValueError, "channels come last"),
         ("Sequential(Residual(Dense(2)), input_shape=3)", ValueError, "pass a shortcut="),
         ("Sequential(Reshape((2, -1)), input_shape=3)", ValueError, "does not hold the 3"),
         ("MLP(3, [4], 1, dtype='float16')", ValueError, "dtype must be one of 'float32'"),

@@ -128,6 +128,15 @@ def test_dense_widths_around_every_edge(dtype):
         twins.check_training(7, MSE(), Adam(0.01, eps=1e-3), steps=2)
 
 
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_dense_layers_with_few_outputs(dtype, rows):
+    """The middle layer's input gradient has few outputs as well, and a mask."""
+    for width, few in product([31, 64, 100, 257], [1, 2, 4, 5]):
+        layers = [nn.Dense(few), RELU, nn.Dense(width), nn.Tanh(), nn.Dense(few)]
+        twins = Twins(Network(layers, (width,)), dtype)
+        twins.check_training(rows, MSE(), Adam(0.01, eps=1e-3), steps=2)
+
+
 def test_convolution_channels_around_every_edge(dtype):
     for channels in edges.CHANNELS:
         layers = [nn.Conv2d(channels, 3, padding=1), RELU, nn.MaxPool2d(2)]

@@ -67,6 +67,7 @@ void lower(Builder& builder, const op::Unpack& op) {
 
 void lower(Builder& builder, const op::Conv& op) {
   if (!op.convolution.dense()) return add_windowed(builder, op);
+  if (is_narrow(builder, op.convolution.weight())) return add_narrow_dense(builder, op);
   add_dense(builder, builder.panels(op.convolution.weight()), op.x, op.weight, op.y, op.finish);
 }
 
@@ -80,6 +81,7 @@ void lower(Builder& builder, const op::ConvTranspose& op) {
 
 void lower(Builder& builder, const op::ConvWeightGradient& op) {
   const Convolution c = op.convolution;
+  if (c.dense() && is_narrow(builder, c.weight())) return add_narrow_dense(builder, op);
   if (c.dense()) return add_dense_weight_gradient(builder, op);
   if (try_pooled(builder, op, op.dy, c.out_channels * ceil_div(c.in_size(), builder.fitting(32))))
     return;

@@ -12,6 +12,11 @@ void add_dense(Builder& builder, const Panels& panels, Id x, Id weights, Id y,
                const Finish& finish);
 void add_dense_weight_gradient(Builder& builder, const op::ConvWeightGradient& op);
 
+// narrow_dense.cpp
+bool is_narrow(const Builder& builder, WeightShape shape);
+void add_narrow_dense(Builder& builder, const op::Conv& op);
+void add_narrow_dense(Builder& builder, const op::ConvWeightGradient& op);
+
 // conv.cpp, conv_transpose.cpp, conv_weight_gradient.cpp
 void add_direct(Builder& builder, const op::Conv& op);
 void add_direct(Builder& builder, const op::ConvTranspose& op);
