@@ -64,12 +64,23 @@ FASTNN_INLINE void interpolate(Vec<T> (&points)[M.points], const Put& put) {
   }
 }
 
+/// Packed weights come in whole vectors, so their transforms need no code for a last, partial one.
+template <class T, Operand kOperand, class Body>
+FASTNN_INLINE void for_channels(Index count, const Body& body) {
+  if constexpr (kOperand == Operand::Weights) {
+    for (Index c = 0; c < count; c += kLanes<T>) body(c, Whole<T>{});
+  } else {
+    for_vectors<T>(count, body);
+  }
+}
+
 FASTNN_INLINE bool holds(Range range, int i) { return i >= range.begin && i < range.end; }
 
-template <class T, const WinogradMatrix& Down, const WinogradMatrix& Across>
+template <class T, int kForm, Operand kOperand, const WinogradMatrix& Down = kDown<kForm, kOperand>,
+          const WinogradMatrix& Across = kAcross<kForm, kOperand>>
 void to_points(Index channels, const Patch<const T>& given, Out<T> points) {
   const Patch<const T> patch = given;
-  for_vectors<T>(channels, [&](Index c, auto access) FASTNN_LAMBDA {
+  for_channels<T, kOperand>(channels, [&](Index c, auto access) FASTNN_LAMBDA {
     Vec<T> halfway[Down.points][Across.cells];
     FASTNN_UNROLL
     for (int x = 0; x < Across.cells; ++x) {
@@ -93,12 +104,13 @@ void to_points(Index channels, const Patch<const T>& given, Out<T> points) {
   });
 }
 
-template <class T, const WinogradMatrix& Down, const WinogradMatrix& Across>
+template <class T, int kForm, Operand kOperand, const WinogradMatrix& Down = kDown<kForm, kOperand>,
+          const WinogradMatrix& Across = kAcross<kForm, kOperand>>
 bool from_points(Index channels, In<T> points, const Patch<T>& given, const Epilogue<T>& ending) {
   const Patch<T> patch = given;
   const Epilogue<T> epilogue = ending;
   FiniteWatch<T> watch;
-  for_vectors<T>(channels, [&](Index c, auto access) FASTNN_LAMBDA {
+  for_channels<T, kOperand>(channels, [&](Index c, auto access) FASTNN_LAMBDA {
     Vec<T> halfway[Across.cells][Down.points];
     const T* from = points.data + c;
     FASTNN_UNROLL
@@ -106,7 +118,7 @@ bool from_points(Index channels, In<T> points, const Patch<T>& given, const Epil
       Vec<T> row[Across.points];
       FASTNN_UNROLL
       for (int j = 0; j < Across.points; ++j, from = stepped(from, points.stride)) {
-        row[j] = access.load(from);
+        row[j] = Whole<T>{}.load(from);
       }
       interpolate<Across>(row, [&](int x, Vec<T> value) FASTNN_LAMBDA { halfway[x][i] = value; });
     }
@@ -124,7 +136,7 @@ bool from_points(Index channels, In<T> points, const Patch<T>& given, const Epil
             finished(value + bias, {nullptr, epilogue.relu, epilogue.mask}, 0, offset, access));
       });
     }
-    watch.see(total);
+    watch.see(access.keep(total));
   });
   return watch.all_finite();
 }
@@ -132,11 +144,8 @@ bool from_points(Index channels, In<T> points, const Patch<T>& given, const Epil
 template <class T, int kForm>
 constexpr WinogradRoutines<T> routines_of() {
   using enum Operand;
-  return {to_points<T, kDown<kForm, Inputs>, kAcross<kForm, Inputs>>,
-          to_points<T, kDown<kForm, Weights>, kAcross<kForm, Weights>>,
-          to_points<T, kDown<kForm, Outputs>, kAcross<kForm, Outputs>>,
-          from_points<T, kDown<kForm, Outputs>, kAcross<kForm, Outputs>>,
-          from_points<T, kDown<kForm, Weights>, kAcross<kForm, Weights>>};
+  return {to_points<T, kForm, Inputs>, to_points<T, kForm, Weights>, to_points<T, kForm, Outputs>,
+          from_points<T, kForm, Outputs>, from_points<T, kForm, Weights>};
 }
 
 }  // namespace
