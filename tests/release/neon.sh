@@ -9,7 +9,8 @@ if [ ! -d "$arm" ]; then
   apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
     -o Dir::State="$work/apt" -o Dir::State::status=/dev/null -o Dir::Cache="$work/apt")
   "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends python3.11 libpython3.11-dev libgomp1
+  "${apt[@]}" install --download-only --no-install-recommends \
+    python3.11 libpython3.11-dev libgomp1 libstdc++6
   for package in "$work"/apt/archives/*.deb; do dpkg -x "$package" "$arm.partial"; done
   python -m pip install --quiet --target "$arm.partial/site" --python-version 3.11 \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary=:all: \
