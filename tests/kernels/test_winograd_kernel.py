@@ -10,6 +10,7 @@ from fastnn import ops
 from reference import edges
 from reference.checks import assert_exact, reals
 
+pytestmark = pytest.mark.cpu
 every_kernel = pytest.mark.parametrize("kernel", [(3, 3), (5, 5), (3,), (5,), (7,)], ids=str)
 
 

@@ -10,6 +10,7 @@ from reference.losses import MSE
 from reference.network import Network
 from reference.twins import Twins
 
+pytestmark = pytest.mark.cpu
 RELU = nn.ReLU()
 
 
