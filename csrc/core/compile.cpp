@@ -16,8 +16,9 @@ Id gather(Draft& draft, Source source, Index size, const Scaling& scaling = {}) 
 
 Id gather_targets(Draft& draft) {
   const Objective& objective = draft.request.objective;
-  return gather(draft, Source::Target, objective.target_size(draft.graph),
-                {objective.target_scale, objective.target_offset});
+  const Index size = objective.target_size(draft.graph);
+  if (draft.request.plain_targets) return draft.program.add({Home::Target, size, size});
+  return gather(draft, Source::Target, size, {objective.target_scale, objective.target_offset});
 }
 
 /// Makes `tensor` land in the caller's memory, through a copy if it is there already.

@@ -30,7 +30,8 @@ struct Request {
   int threads = 1;
   int first = 0, last = 0;  // values
   int frozen = 0;           // leading layers that do not learn
-  bool plain_input = false, integer_input = false, sample_weights = false, clips = false;
+  bool plain_input = false, plain_targets = false, integer_input = false;
+  bool sample_weights = false, clips = false;
   std::string then = {};  // an activation after `last`
   Objective objective = {};
   std::uint64_t owner = 0;  // tells apart the graphs that share a cache

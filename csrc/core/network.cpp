@@ -229,6 +229,8 @@ void Network::check(const Dataset& data, const Objective& objective, const Poll&
   Request request = request_for(Purpose::Check, data, objective);
   request.integer_input = data.x.holds_integers();
   request.plain_input = !data.order && data.x.is_plain(graph_.dtype);
+  request.plain_targets = !data.order && data.y.is_plain(graph_.dtype) &&
+                          objective.target_scale.empty() && objective.target_offset.empty();
   const auto plan = lease(request);
 
   std::mutex fault_mutex;
@@ -243,6 +245,7 @@ void Network::check(const Dataset& data, const Objective& objective, const Poll&
   Index done = 0;
   pass(run, data.visits, request.rows, poll, done, [&] {
     run.bind(Home::Input, data.x.data + run.first * data.x.row_stride);
+    run.bind(Home::Target, data.y.data + run.first * data.y.row_stride);
     const Index batches = plan.run(run);
     if (!fault) return batches;
     const auto [row, source, value] = *fault;

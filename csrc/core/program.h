@@ -17,6 +17,7 @@ enum class Home : std::uint8_t {
   Gradients,  // in the flat buffer that mirrors it
   // The caller's own memory:
   Input,
+  Target,
   Output,
   OutputGradient,
   InputGradient,

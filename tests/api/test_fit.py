@@ -173,6 +173,15 @@ def with_value(array, row, value):
     return array
 
 
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+def test_a_bad_target_far_into_the_data_is_named(kind):
+    x, y = np.zeros((9000, 3), kind), np.zeros((9000, 5), kind)
+    y[8765, 4] = np.nan
+    model = fnn.MLP(3, 4, 5)
+    with refused(model, ValueError, "y holds NaN in row 8765"):
+        model.fit(x, y, loss="mse", verbose=False)
+
+
 @pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
