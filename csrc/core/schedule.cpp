@@ -13,6 +13,9 @@ constexpr double kCyclesPerThread = 12'000, kCyclesPerUpdatingThread = 60'000;
 constexpr double kCyclesToSplit = 2'500;    // of a stage or kernel, for a barrier to pay
 constexpr double kCyclesPerTask = 100'000;  // beyond this, finer tasks let idle threads help
 constexpr Index kMostTasksPerThread = 8;
+// A thread's last task should be at most a quarter of its work, but not shorter than this.
+constexpr Index kTailsPerThread = 4;
+constexpr double kCyclesPerTail = 25'000;
 constexpr Index kSliceBytes = 32 << 10;  // what one kernel should touch of a slice
 constexpr Index kMostSliceBytes = 512 << 10;
 constexpr Index kMostSliceRows = 96;
@@ -166,9 +169,9 @@ double cycles_of(const Job& job, const std::vector<Needs>& kernels) {
   return cycles;
 }
 
-Index count_tasks(const Stage& stage, const std::vector<Needs>& kernels, Index rows, int threads) {
-  double cycles = 0;
-  for (const Job& job : stage.jobs) cycles += cycles_of(job, kernels);
+/// Into how many even tasks a thread's work in a stage can be cut at little cost.
+Index count_tasks(const Stage& stage, const std::vector<Needs>& kernels, double cycles, Index rows,
+                  int threads) {
   Index most = kMostTasksPerThread;
   for (const Job& job : stage.jobs) {
     if (job.slice_rows > 0) {
@@ -180,10 +183,31 @@ Index count_tasks(const Stage& stage, const std::vector<Needs>& kernels, Index r
       for (const int index : job.kernels) most = lesser(most, kernels[index].most_tasks);
     }
   }
-  if (threads == 1 || cycles < kCyclesToSplit) return 1;
   // A power of two, so that shares of the usual batch sizes stay even.
   const auto wanted = static_cast<Index>(cycles / threads / kCyclesPerTask);
-  return threads * static_cast<Index>(std::bit_floor(static_cast<size_t>(within(wanted, 1, most))));
+  return static_cast<Index>(std::bit_floor(static_cast<size_t>(within(wanted, 1, most))));
+}
+
+/// The same number of tasks for each thread. Where those are few, the last is halved again, so that
+/// a thread on a slower or busier core leaves something for the others to take.
+std::vector<Share> cut(const Stage& stage, const std::vector<Needs>& kernels, Index rows,
+                       int threads) {
+  double cycles = 0;
+  for (const Job& job : stage.jobs) cycles += cycles_of(job, kernels);
+  if (threads == 1 || cycles < kCyclesToSplit) return {Share{}};
+  const Index each = count_tasks(stage, kernels, cycles, rows, threads);
+  const auto can_halve = [&](Share share) {
+    return 2 * share.count <= kTailsPerThread * threads &&
+           cycles / static_cast<double>(2 * share.count) >= kCyclesPerTail;
+  };
+  std::vector<Share> tasks;
+  for (Index i = 0; i < each * threads; ++i) {
+    Share rest{i, each * threads};
+    for (; (i + 1) % each == 0 && can_halve(rest); rest = {2 * rest.index + 1, 2 * rest.count})
+      tasks.push_back({2 * rest.index, 2 * rest.count});
+    tasks.push_back(rest);
+  }
+  return tasks;
 }
 
 /// The share of the threads' time that is work, by the kernels' own estimates.
@@ -192,7 +216,7 @@ double evenness(const Schedule& schedule, const std::vector<Needs>& kernels, Ind
   for (const Stage& stage : schedule.stages) {
     for (const Job& job : stage.jobs) {
       const Index pieces = job.slice_rows > 0 ? rows : kernels[job.kernels[0]].pieces;
-      const Index busiest = stage.tasks == 1 ? pieces : ceil_div(pieces, schedule.threads);
+      const Index busiest = stage.tasks.size() == 1 ? pieces : ceil_div(pieces, schedule.threads);
       work += cycles_of(job, kernels);
       time += cycles_of(job, kernels) * static_cast<double>(busiest * schedule.threads) /
               static_cast<double>(pieces);
@@ -228,9 +252,8 @@ Schedule make_schedule(const Program& program, const std::vector<Needs>& kernels
   schedule.segment_ends.push_back(stager.fence());
   if (!program.steady_weights) postpone_preparing(schedule, kernels);
 
-  for (Stage& stage : schedule.stages) {
-    stage.tasks = count_tasks(stage, kernels, program.rows, schedule.threads);
-  }
+  for (Stage& stage : schedule.stages)
+    stage.tasks = cut(stage, kernels, program.rows, schedule.threads);
   lay_out_arena(schedule, program, kernels);
   return schedule;
 }
@@ -241,7 +264,7 @@ std::string describe(const Schedule& schedule, const std::vector<Needs>& kernels
            "% even, ", schedule.shared_bytes, " shared bytes, ", schedule.thread_bytes,
            " bytes a thread\n");
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
-    text += join("stage ", i, ": ", schedule.stages[i].tasks, " tasks\n");
+    text += join("stage ", i, ": ", schedule.stages[i].tasks.size(), " tasks\n");
     for (const Job& job : schedule.stages[i].jobs) {
       text += join("  ", std::llround(cycles_of(job, kernels)), " cycles, ",
                    job.slice_rows > 0 ? join("slices of ", job.slice_rows, " rows:") : "spread:");

@@ -36,7 +36,7 @@ struct Job {
 
 struct Stage {
   std::vector<Job> jobs;
-  Index tasks = 1;  // each task takes an even share of every job
+  std::vector<Share> tasks;  // each takes that share of every job
 };
 
 struct Placement {

@@ -72,7 +72,8 @@ class CpuPlan final : public Plan {
                                            : 0;
       for (size_t i = begin; i < schedule_.segment_ends[run.segment]; ++i) {
         const Stage& stage = schedule_.stages[i];
-        worker.share(stage.tasks, [&](Share share) { run_share<T>(stage, step, share); });
+        worker.share(std::ssize(stage.tasks),
+                     [&](Share task) { run_share<T>(stage, step, stage.tasks[task.index]); });
         if (run.diverged.load(std::memory_order_relaxed)) return step.index;
       }
       prepared = built_.program.steady_weights;
