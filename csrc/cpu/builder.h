@@ -62,6 +62,7 @@ struct Builder {
   Index rows() const { return program.rows; }
   Index size(Id id) const { return program.tensors[id].size; }
   Index stride(Id id) const { return program.tensors[id].stride; }
+  Index vector_bytes() const { return tiling.lanes * size_of(program.dtype); }
   /// How many elements fit in `kibibytes`.
   Index fitting(Index kibibytes) const { return kibibytes * 1024 / size_of(program.dtype); }
   /// Whether a tensor with rows is cheaper to compute again than to keep, if that takes one pass.

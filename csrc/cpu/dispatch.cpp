@@ -50,6 +50,10 @@ InstructionSet choose() {
     names += (names.empty() ? "" : ", ") + candidate.name;
     if (forced && *forced && candidate.name != forced) continue;
     InstructionSet chosen{candidate.name, {}, {}};
+#if defined(FASTNN_AVX)
+    // Zen 4 runs a 512-bit multiply-add on both of its 256-bit units.
+    chosen.one_multiplier = candidate.name == "avx512" && __builtin_cpu_is("amdfam19h");
+#endif
     candidate.fill(chosen.floats, chosen.doubles);
     return chosen;
   }

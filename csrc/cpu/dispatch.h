@@ -12,6 +12,7 @@ struct InstructionSet {
   std::string name;
   Routines<float> floats;
   Routines<double> doubles;
+  bool one_multiplier = false;  // the CPU starts one multiply-add a cycle, not two
 };
 
 const InstructionSet& instruction_set();

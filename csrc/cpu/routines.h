@@ -96,29 +96,72 @@ struct SparseProduct {
   Index vectors = 0;
 };
 
+/// Rewrites an element of the task's own with its value, so that other cores give up their copies
+/// of its line while this one computes. A pass that only writes would wait 7 to 30 ns for each
+/// line, and a prefetch for writing does not spare it that.
+template <class T>
+FASTNN_INLINE void claim(T* element) {
+  volatile T* const same = element;
+  *same = *same;
+}
+
 /// Memory to fetch into the cache, of any shape.
 template <class T>
 struct Region {
-  const T* data = nullptr;
+  T* data = nullptr;
   Index stride = 0, rows = 0, columns = 0;
+  bool claimed = false;  // and not just fetched
 };
 
-/// Bit k is set if term k is not zero.
+/// Bit k is set if element k is not zero.
 using Marks = std::uint64_t;
-constexpr Index kMarkedTerms = 48, kMarkedVectors = 11, kMarkedPanels = 6;
+constexpr Index kMarkedTerms = 64, kMarkedVectors = 11, kMarkedPanels = 6;
 
-/// Row m of the sums = the sum over its marked k of a[m * a_row + k * a_step] times row k of B, one
-/// term after the other. It reads whole vectors, and its rows lie kMarkedVectors vectors apart.
+/// Up to kMarkedVectors vectors, panel by panel. Only the last panel may have a stride of its own,
+/// and whole vectors are read.
+template <class T>
+struct Columns {
+  Index count;
+  Matrix<const T> panels[kMarkedPanels] = {};
+
+  FASTNN_INLINE Columns from(Index row) const {
+    Columns rest = *this;
+    for (Matrix<const T>& panel : rest.panels) panel = panel.from(row);
+    return rest;
+  }
+};
+
+/// Where finished sums go.
+template <class T>
+struct Target {
+  Matrix<T> c = {};
+  bool accumulate = false;
+  Epilogue<T> epilogue = {};
+};
+
+/// Row m of the sums = the sum over its marked k of a[m * a_row + k * a_step] times row k of B.
 template <class T>
 struct MarkedProduct {
-  Index rows, vectors;
+  Index rows;
   const Marks* marks;
   const T* a;
   Index a_row, a_step;
-  Matrix<const T> b[kMarkedPanels] = {};  // only the last panel may have a stride of its own
-  T* sums;
-  bool continues;  // go on from the sums that are there
+  Columns<T> b;
+  bool in_order;     // or else the order of a row's terms depends on the marks of row m ^ 1
+  Matrix<T> sums;    // with room for whole vectors
+  bool continues;    // go on from the sums that are there
+  Target<T> target;  // if there is none, the sums are left for the next product
   Region<T> next;
+};
+
+/// Adds the dot product of row m of A and row n of B to C(m, n), for each n in the marks of row m.
+template <class T>
+struct SampledProduct {
+  Index rows;
+  const Marks* marks;
+  Matrix<const T> a;
+  Columns<T> b;
+  Matrix<T> c;
 };
 
 /// y = (x - center) * scale + shift, with a value of each for each column.
@@ -195,6 +238,7 @@ struct Routines {
   void (*list_by_row)(Extent, In values, In winners, const T* corners, const T* cells,
                       Index cell_count, const Lists<T>&);
   void (*marked_product)(const MarkedProduct<T>&);
+  void (*sampled_product)(const SampledProduct<T>&);
   /// The marks of each row, or of each column with room for a vector more, of up to kMarkedTerms.
   void (*mark_rows)(Extent, In a, Marks*);
   void (*mark_columns)(Extent, In a, Marks*);
@@ -209,6 +253,8 @@ struct Routines {
 
   /// Fills with zeros if there is no x.
   void (*copy)(Extent, In x, Out y, const Epilogue<T>&);
+  /// Copies elements of any alignment, and meanwhile fetches those `ahead` bytes further on.
+  void (*copy_ahead)(Index count, const std::byte* x, Index ahead, T* y);
   /// The extent is x's. Rows of y are padded with zeros to whole vectors if `pad` is set.
   void (*transpose)(Extent, In x, Out y, bool pad);
   /// y = bytes * scale + offset, rounded once.

@@ -4,7 +4,7 @@
 namespace fastnn::cpu {
 namespace {
 
-constexpr Index kUnitRows = 6, kLongSlice = 2 * kTileRows, kBlockRows = 10 * kTileRows;
+constexpr Index kUnitRows = 6, kBlockRows = 10 * kTileRows;
 
 /// The tile and the marked product add the same terms in the same order, so the choice between
 /// them, which depends on the rows around a row, changes no result.
@@ -14,8 +14,9 @@ class Dense {
       : op_(op),
         panels_(builder.panels(op.convolution.weight())),
         block_(lesser(builder.rows(), kBlockRows)),
-        skips_(builder.finite_weights() && is_wide(builder, op.convolution.out_channels) &&
-               panels_.depth() >= 32 && panels_.depth() <= kShortDepth),
+        pace_(MarkedPace::of_rows(builder)),
+        may_skip_(builder.finite_weights()),
+        skips_(may_skip_ && is_worth_a_look(builder)),
         groups_(panels_, {0, panels_.count()}, builder.tiling),
         shares_groups_(skips_ && groups_.count() >= builder.threads),
         x_rows_(builder.table(multiples(block_, builder.stride(op.x)))),
@@ -23,21 +24,15 @@ class Dense {
         steps_(builder.table(multiples(panels_.depth(), 1))) {}
 
   Needs needs(const Builder& builder) const {
-    // Weights beyond the first-level cache want longer slices. If those can be had, it is cheaper
-    // for each thread to read all weights than for the threads to trade larger activations.
-    const Index rows = builder.rows(), size = panels_.size();
-    const Index slice =
-        size > builder.fitting(32) ? within(rows / builder.threads, 12, kLongSlice) : 12;
-    const bool sliced = slice == kLongSlice && size <= builder.fitting(1024) &&
-                        size <= rows * (builder.size(op_.x) + builder.size(op_.y));
+    const auto [least_rows, heavy] = dense_slicing(builder, op_.convolution.weight());
     return {.name = "dense",
             .reads = {op_.x, op_.weight, op_.finish.bias, op_.finish.mask},
             .writes = {op_.y},
             .cycles = builder.product_cycles(1, panels_),
             .scratch = skips_ ? marked_scratch(builder, block_) : 0,
-            .least_rows = slice,
+            .least_rows = least_rows,
             .most_tasks = skips_ ? 2 : kMaxElements,
-            .heavy = is_heavy(builder, size) && !sliced};
+            .heavy = heavy};
   }
 
   /// Shares follow the panels, so that a thread keeps its own weights in its cache.
@@ -57,10 +52,16 @@ class Dense {
   }
 
  private:
+  bool is_worth_a_look(const Builder& builder) const {
+    constexpr Index kLeastMultiplyAdds = 8192;
+    return pace_.suits(op_.convolution.out_channels, builder.tiling) && panels_.depth() >= 32 &&
+           panels_.depth() <= kShortDepth && builder.rows() * panels_.size() > kLeastMultiplyAdds;
+  }
+
   template <class T>
   bool is_sparse(const Task<T>& task, Range rows, Range panels) const {
-    return skips_ && marked_cost(task.simd, {rows.size(), panels_.depth()},
-                                 task[op_.x].from(rows.begin), panels_.width(panels)) < 1;
+    return skips_ && pace_.cost(task.simd, {rows.size(), panels_.depth()},
+                                task[op_.x].from(rows.begin), panels_.width(panels)) < 1;
   }
 
   /// A sum that underflows to -0 stays so only where zeros are skipped. Adding +0 evens that out.
@@ -68,7 +69,7 @@ class Dense {
   Epilogue<T> epilogue(const Task<T>& task, Index row, Index column) const {
     static constexpr T kZeros[kMarkedVectors * 16] = {};
     Epilogue<T> epilogue = task.epilogue(op_.finish).from(row, column);
-    if (skips_ && !epilogue.bias) epilogue.bias = kZeros;
+    if (may_skip_ && !epilogue.bias) epilogue.bias = kZeros;
     return epilogue;
   }
 
@@ -98,30 +99,25 @@ class Dense {
     const T* const packed = task[op_.weight].data;
     const Index depth = panels_.depth(), chunk = even_piece(depth, kChunkDepth);
     const Groups groups(panels_, panels, {task.simd.lanes, task.simd.panel});
-    // The block of a group's weights from row k on. A few rows would leave much of it unread.
-    const auto block_at = [&](Index group, Index k) -> Region<T> {
+    // So many rows of a group's weights from row k on. A few samples would leave much of it unread.
+    const auto block_at = [&](Index group, Index k, Index count) -> Region<T> {
       if (k >= depth || rows.size() < kUnitRows) return {};
-      const Matrix<const T> b = panels_[groups[group].begin].in(packed, k);
-      return {b.data, depth * b.stride, groups[group].size(),
-              lesser(kMarkedTerms, depth - k) * b.stride};
+      return region_of(panels_, groups[group], {k, lesser(depth, k + count)},
+                       task[op_.weight].data);
     };
     for (Index first = 0; first < depth; first += chunk) {
       const Index end = lesser(depth, first + chunk);
       const Marked<T> x(task.simd, {rows.size(), end - first}, task[op_.x].from(rows.begin, first),
                         false, task.scratch);
       for (Index i = 0; i < groups.count(); ++i) {
-        const Range some = groups[i];
-        Columns<T> weights{panels_.width(some)};
-        for (Index j = 0; j < some.size(); ++j)
-          weights.panels[j] = panels_[some.begin + j].in(packed);
-        const Matrix<T> sums = x.times(weights, first, [&](Range k) {
-          if (k.end < end) return block_at(i, k.end);
-          return i + 1 < groups.count() ? block_at(i + 1, first) : block_at(0, end);
+        const Index column = panels_[groups[i].begin].column;
+        const Target<T> y{task[op_.y].from(rows.begin, column), first > 0,
+                          end == depth ? epilogue(task, rows.begin, column) : Epilogue<T>{}};
+        x.times(columns_of(panels_, groups[i], packed).from(first), y, [&](Range k) {
+          if (first + k.end < end) return block_at(i, first + k.end, k.size());
+          return i + 1 < groups.count() ? block_at(i + 1, first, k.size())
+                                        : block_at(0, end, k.size());
         });
-        const Index column = panels_[some.begin].column;
-        add_chunk(task.simd, {rows.size(), weights.count}, sums,
-                  task[op_.y].from(rows.begin, column), first > 0,
-                  end == depth ? epilogue(task, rows.begin, column) : Epilogue<T>{});
       }
     }
   }
@@ -129,6 +125,8 @@ class Dense {
   op::Conv op_;
   Panels panels_;
   Index block_;
+  MarkedPace pace_;
+  bool may_skip_;  // in a plan of any size
   bool skips_;
   Groups groups_;
   bool shares_groups_;  // or else single panels
@@ -136,6 +134,19 @@ class Dense {
 };
 
 }  // namespace
+
+Slicing dense_slicing(const Builder& builder, WeightShape shape) {
+  // Weights beyond the first-level cache want longer slices. If those can be had, it is cheaper
+  // for each thread to read all weights than for the threads to trade larger activations.
+  constexpr Index kShortSlice = 12, kFairSlice = 2 * kTileRows, kLongSlice = 64;
+  const Index rows = builder.rows(), size = builder.panels(shape).size();
+  const Index slice = size > builder.fitting(32)
+                          ? within(rows / builder.threads, kShortSlice, kLongSlice)
+                          : kShortSlice;
+  const bool sliced = slice >= kFairSlice && size <= builder.fitting(1024) &&
+                      size <= rows * (shape.depth + shape.outputs);
+  return {slice, is_heavy(builder, size) && !sliced};
+}
 
 void add_dense(Builder& builder, const op::Conv& op) {
   const Dense kernel(builder, op);

@@ -74,43 +74,71 @@ struct Factors {
   }
 };
 
-/// Converts elements `columns` of a row, which lie `stride` bytes apart from `from` on.
+/// Elements of the caller's, `stride` bytes apart. Those `ahead` bytes further on are needed soon.
+struct Elements {
+  const std::byte* data;
+  Index stride;
+  bool swapped = false;
+  Index ahead = 0;
+
+  const std::byte* at(Index i) const { return data + i * stride; }
+  /// Inlined, or GCC finds that the call has no effect and drops it.
+  FASTNN_INLINE void fetch_ahead(Index i) const { __builtin_prefetch(at(i) + ahead, 0, 2); }
+};
+
+/// Calls body(first, count) for each line's worth of dense elements, with one fetch for each.
+/// Fetches that come in a burst would wait for each other.
+template <class S, class Body>
+FASTNN_INLINE void for_lines(const Elements& from, Range elements, const Body& body) {
+  constexpr Index kLine = Upcoming<S>::kLine;
+  Index i = elements.begin;
+  for (; i + kLine <= elements.end; i += kLine) from.fetch_ahead(i), body(i, kLine);
+  if (i < elements.end) from.fetch_ahead(i), body(i, elements.end - i);
+  from.fetch_ahead(elements.end - 1);
+}
+
+/// Converts `from` into elements `columns` of a row.
 template <class S, class T>
-void convert(const Routines<T>& simd, const std::byte* from, Index stride, bool swapped,
-             const Factors& factors, Range columns, T* row) {
-  const bool dense = stride == sizeof(S) && !swapped;
+void convert(const Routines<T>& simd, const Elements from, const Factors& factors, Range columns,
+             T* row) {
+  T* __restrict const y = row + columns.begin;
+  const Range all{0, columns.size()};
+  const bool dense = from.stride == sizeof(S) && !from.swapped;
   if (std::is_same_v<S, T> && dense && factors.identity) {
-    std::memcpy(row + columns.begin, from, columns.size() * sizeof(T));
-    return;
+    return simd.copy_ahead(all.end, from.data, from.ahead, y);
   }
   if (std::is_same_v<S, std::uint8_t> && dense && factors.uniform) {
-    return simd.from_bytes(columns.size(), reinterpret_cast<const std::uint8_t*>(from),
-                           factors.scale[0], factors.offset[0], row + columns.begin);
+    for_lines<S>(from, all, [](Index, Index) {});
+    return simd.from_bytes(all.end, reinterpret_cast<const std::uint8_t*>(from.data),
+                           factors.scale[0], factors.offset[0], y);
   }
-  for (Index first = columns.begin; first < columns.end; first += Factors::kStretch) {
-    const Index count = lesser(Factors::kStretch, columns.end - first);
-    const Index phase = factors.uniform ? 0 : first % factors.period;
+  for (Index stretch = 0; stretch * Factors::kStretch < all.end; ++stretch) {
+    const Range part = piece_of(all.end, Factors::kStretch, stretch);
+    const Index phase = factors.uniform ? 0 : (columns.begin + part.begin) % factors.period;
     const double *scale = &factors.scale[phase], *offset = &factors.offset[phase];
-    T* __restrict y = row + first;
+    const auto put = [&](Index i, double value) {
+      y[i] = static_cast<T>(value * scale[i - part.begin] + offset[i - part.begin]);
+    };
     if (dense) {
-      for (Index i = 0; i < count; ++i)
-        y[i] = static_cast<T>(read<S>(from + i * sizeof(S)) * scale[i] + offset[i]);
+      for_lines<S>(from, part, [&](Index first, Index count) {
+        for (Index i = first; i < first + count; ++i) put(i, read<S>(from.data + i * sizeof(S)));
+      });
     } else {
-      for (Index i = 0; i < count; ++i)
-        y[i] = static_cast<T>(read<S>(from + i * stride, swapped) * scale[i] + offset[i]);
+      for (Index i = part.begin; i < part.end; ++i)
+        from.fetch_ahead(i), put(i, read<S>(from.at(i), from.swapped));
     }
-    from += count * stride;
   }
 }
 
 /// Elements `columns` of one row of an array, a run along its last axis at a time.
 template <class S, class T>
-void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte* row,
+void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte* row, Index ahead,
                 const Factors& factors, Range columns, T* y) {
   const size_t last = array.rank - 1;
   if (last == 0) {
-    return convert<S>(simd, row + columns.begin * array.strides[0], array.strides[0], array.swapped,
-                      factors, columns, y);
+    return convert<S>(
+        simd, {row + columns.begin * array.strides[0], array.strides[0], array.swapped, ahead},
+        factors, columns, y);
   }
   std::array<Index, kMaxRank> at{};
   for (Index axis = static_cast<Index>(last), rest = columns.begin; axis >= 0;
@@ -120,7 +148,7 @@ void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte
   }
   while (columns.size() > 0) {
     const Index count = lesser(columns.size(), array.sizes[last] - at[last]);
-    convert<S>(simd, row, array.strides[last], array.swapped, factors,
+    convert<S>(simd, {row, array.strides[last], array.swapped, ahead}, factors,
                {columns.begin, columns.begin + count}, y);
     columns.begin += count;
     row += count * array.strides[last];
@@ -133,17 +161,13 @@ void gather_row(const Routines<T>& simd, const ArrayView& array, const std::byte
   }
 }
 
-/// Shuffled rows defeat the hardware's prefetcher, so ask for those that come later in the run.
-/// Inlined, or GCC finds that the call has no effect and drops it.
+/// Shuffled rows defeat the hardware's prefetcher. Returns the bytes from a row to one that comes
+/// a little later in the run, or 0 if that needs no help.
 template <class T>
-FASTNN_INLINE void prefetch_row(const Task<T>& task, const ArrayView& array, Index row,
-                                Index bytes) {
-  const Index distance = bytes <= 256 ? 32 : 2;
-  if (!task.step.run.order || task.step.first + task.first + row + distance >= task.step.run.end)
-    return;
-  const std::byte* const start = array.data + task.source_row(row + distance) * array.row_stride;
-  for (Index offset = 0; offset < bytes; offset += 64) __builtin_prefetch(start + offset, 0, 2);
-  __builtin_prefetch(start + bytes - 1, 0, 2);
+Index leap_from(const Task<T>& task, const ArrayView& array, Index row, Index size) {
+  const Index later = row + (size * array.element_bytes <= 256 ? 32 : 2);
+  if (!task.step.run.order || task.step.first + task.first + later >= task.step.run.end) return 0;
+  return (task.source_row(later) - task.source_row(row)) * array.row_stride;
 }
 
 /// Without a branch, so that it vectorises.
@@ -161,14 +185,15 @@ void lower(Builder& builder, const op::Gather& op) {
       {.name = "gather", .writes = {op.y}, .cycles = builder.row_cycles(op.y, 6)},
       [op, factors = Factors(op.scaling), size = builder.size(op.y)]<class T>(const Task<T>& task) {
     const ArrayView& array = *task.step.run.sources[static_cast<size_t>(op.source)];
-    const Index bytes = lesser(size * array.element_bytes, 4096);
     const auto y = task[op.y];
     with_element(array.element, [&]<class S>(S) {
       for_each_row(task, size, [&](Index row, Range columns) {
-        prefetch_row(task, array, row, bytes);
+        const Index ahead = leap_from(task, array, row, size);
         const std::byte* const from = array.data + task.source_row(row) * array.row_stride;
-        if (size > 1) return gather_row<S>(task.simd, array, from, factors, columns, y.row(row));
+        if (size > 1)
+          return gather_row<S>(task.simd, array, from, ahead, factors, columns, y.row(row));
         // Most targets are a single value, which is not worth setting up the loops for.
+        __builtin_prefetch(from + ahead, 0, 2);
         *y.row(row) =
             static_cast<T>(read<S>(from, array.swapped) * factors.scale[0] + factors.offset[0]);
       });
@@ -182,8 +207,9 @@ void lower(Builder& builder, const op::Rescale& op) {
       [op, factors = Factors(op.scaling), size = builder.size(op.y)]<class T>(const Task<T>& task) {
     const auto x = task[op.x], y = task[op.y];
     for_each_row(task, size, [&](Index row, Range columns) {
-      convert<T>(task.simd, reinterpret_cast<const std::byte*>(x.row(row) + columns.begin),
-                 sizeof(T), false, factors, columns, y.row(row));
+      convert<T>(task.simd,
+                 {reinterpret_cast<const std::byte*>(x.row(row) + columns.begin), sizeof(T)},
+                 factors, columns, y.row(row));
     });
   });
 }

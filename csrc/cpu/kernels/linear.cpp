@@ -73,6 +73,7 @@ void lower(Builder& builder, const op::Conv& op) {
 }
 
 void lower(Builder& builder, const op::ConvTranspose& op) {
+  if (is_sampled(builder, op)) return add_sampled_dense(builder, op);
   const Convolution c = op.convolution, back = mirrored(c);
   const auto tiles = Tiles::cheapest(builder, back);
   const bool is_gradient = op.finish.bias == kNone && !op.finish.relu;

@@ -9,8 +9,20 @@ namespace fastnn::cpu {
 // dense.cpp
 void add_dense(Builder& builder, const op::Conv& op);
 
+/// How the threads share a product with a dense layer's weights, in the terms of Needs.
+struct Slicing {
+  Index least_rows;
+  bool heavy;
+};
+Slicing dense_slicing(const Builder& builder, WeightShape shape);
+
 // dense_weight_gradient.cpp
 void add_dense(Builder& builder, const op::ConvWeightGradient& op);
+
+// sampled_dense.cpp
+/// Whether an input gradient is better computed only where a ReLU lets it through.
+bool is_sampled(const Builder& builder, const op::ConvTranspose& op);
+void add_sampled_dense(Builder& builder, const op::ConvTranspose& op);
 
 // narrow_dense.cpp
 bool is_narrow(const Builder& builder, WeightShape shape);

@@ -26,7 +26,8 @@ class Shards {
         size_(size),
         pieces_(pieces),
         count_(count_shards(builder.rows(), builder.rows(), size, pieces)),
-        partials_(count_ > 1 ? builder.single(count_ * size) : kNone) {}
+        partials_(count_ > 1 ? builder.single(count_ * size) : kNone),
+        all_read_weights_(!dense_slicing(builder, op.convolution.weight()).heavy) {}
 
   /// With one shard, each piece of the gradient is applied while it is still in the cache.
   bool updates() const { return count_ == 1; }
@@ -54,19 +55,34 @@ class Shards {
     if (!updates()) add_total(builder, partials_, count_, size_, size_, op_.sink);
   }
 
+  /// The packed array that put() ends up writing, if other threads hold copies of it. Else null.
+  template <class T>
+  T* contested(const Task<T>& task, const Shard& shard) const {
+    if (task.share.count == 1) return nullptr;
+    return !updates()          ? partial(task, shard)
+           : all_read_weights_ ? task[target_of(op_.sink)].data
+                               : nullptr;
+  }
+
   /// Has fill(gradient) write `count` elements of a shard's gradient, those from `offset` on. They
   /// may lie at the start of the scratch memory.
   template <class T, class Fill>
   void put(const Task<T>& task, const Shard& shard, Index offset, Index count,
            const Fill& fill) const {
-    fill(updates() ? task.scratch : task[partials_].data + shard.index * size_ + offset);
+    fill(updates() ? task.scratch : partial(task, shard) + offset);
     if (updates()) task.deliver(op_.sink, offset, task.scratch, count);
   }
 
  private:
+  template <class T>
+  T* partial(const Task<T>& task, const Shard& shard) const {
+    return task[partials_].data + shard.index * size_;
+  }
+
   op::ConvWeightGradient op_;
   Index size_, pieces_, count_;
   Id partials_;
+  bool all_read_weights_;
 };
 
 }  // namespace fastnn::cpu

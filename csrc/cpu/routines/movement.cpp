@@ -21,6 +21,19 @@ void copy(Extent extent, In<T> x, Out<T> y, const Epilogue<T>& given) {
 }
 
 template <class T>
+void copy_ahead(Index count, const std::byte* x, Index ahead, T* y) {
+  constexpr Index kLine = Upcoming<T>::kLine;
+  for (; count >= kLine; count -= kLine, x += 64, y += kLine) {
+    __builtin_prefetch(x + ahead, 0, 2);
+    __builtin_memcpy(y, x, 64);
+  }
+  __builtin_prefetch(x + ahead, 0, 2);
+  if (count == 0) return;
+  __builtin_prefetch(x + ahead + count * sizeof(T) - 1, 0, 2);
+  __builtin_memcpy(y, x, count * sizeof(T));
+}
+
+template <class T>
 void from_bytes(Index count, const std::uint8_t* __restrict bytes, double scale, double offset,
                 T* __restrict y) {
   for (Index i = 0; i < count; ++i) y[i] = static_cast<T>(bytes[i] * scale + offset);
@@ -78,6 +91,7 @@ template void transpose(Extent, In<double>, Out<double>, bool);
 void fill_movement(Tables tables) {
   tables.each([]<class T>(Routines<T>& table) {
     table.copy = copy<T>;
+    table.copy_ahead = copy_ahead<T>;
     table.transpose = transpose<T>;
     table.from_bytes = from_bytes<T>;
     table.all_finite = all_finite<T>;

@@ -1,5 +1,5 @@
 // The register tile, under every dense layer, convolution and matrix product.
-#include "cpu/routines/families.h"
+#include "cpu/routines/tile.h"
 
 namespace fastnn::cpu::FASTNN_ISA {
 namespace {
@@ -15,50 +15,6 @@ enum class Form : std::uint8_t {
   Ragged,    // the last vector of a row of B is read in part
   Lanewise,  // and A is read as vectors
 };
-
-template <class T, int Rows, int Vectors, class Last>
-FASTNN_INLINE void store_tile(const Product<T>& p, Index first_row, Vec<T> (&sums)[Rows][Vectors],
-                              Last last) {
-  const auto for_each_sum = [&](const auto& body) FASTNN_LAMBDA {
-    FASTNN_UNROLL
-    for (int m = 0; m < Rows; ++m) {
-      FASTNN_UNROLL
-      for (int v = 0; v < Vectors - 1; ++v)
-        body(sums[m][v], first_row + m, v * kLanes<T>, Whole<T>{});
-      body(sums[m][Vectors - 1], first_row + m, (Vectors - 1) * kLanes<T>, last);
-    }
-  };
-  T* const c = p.c;
-  const Index* const c_rows = p.c_rows;
-  const auto [bias, relu, mask] = p.epilogue;
-  const bool finishes = bias || relu || mask.data;
-
-  if (p.accumulate && !finishes) {
-    // Each row is stored before the next is read, since they may overlap.
-    return for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access) FASTNN_LAMBDA {
-      access.store(c + c_rows[m] + n, sum + access.load(c + c_rows[m] + n));
-    });
-  }
-  if (p.accumulate) {
-    for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access)
-                     FASTNN_LAMBDA { sum = sum + access.load(c + c_rows[m] + n); });
-  }
-  if (const T* const values = bias) {
-    for_each_sum([&](Vec<T>& sum, Index, Index n, auto access)
-                     FASTNN_LAMBDA { sum = sum + access.load(values + n); });
-  }
-  if (relu) {
-    for_each_sum([](Vec<T>& sum, Index, Index, auto)
-                     FASTNN_LAMBDA { sum = formula::ReLU::value(sum); });
-  }
-  if (const In<T> gate = mask; gate.data) {
-    for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access) FASTNN_LAMBDA {
-      sum = formula::ReLU::gradient(access.load(gate.row(m) + n), sum);
-    });
-  }
-  for_each_sum([&](Vec<T>& sum, Index m, Index n, auto access)
-                   FASTNN_LAMBDA { access.store(c + c_rows[m] + n, sum); });
-}
 
 /// Computes `rows` of C, in tiles of exactly Rows by Vectors.
 template <class T, int Rows, int Vectors, Form kForm>
@@ -111,10 +67,12 @@ __attribute__((noinline)) void run_tiles(const Product<T>& p, Range rows, Upcomi
 
     next.data = ahead;
 
+    const auto c = [data = p.c, offsets = p.c_rows](Index m)
+                       FASTNN_LAMBDA { return data + offsets[m]; };
     if (rest == kLanes<T>) {
-      store_tile(p, first, sums, Whole<T>{});
+      store_tile(sums, first, c, p.accumulate, p.epilogue, Whole<T>{});
     } else {
-      store_tile(p, first, sums, last);
+      store_tile(sums, first, c, p.accumulate, p.epilogue, last);
     }
   }
 }

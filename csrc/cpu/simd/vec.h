@@ -130,6 +130,15 @@ FASTNN_INLINE Vec<T> sqrt(Vec<T> a) {
 #endif
 }
 
+/// Keeps the compiler from loading a value again for each use.
+template <class T>
+FASTNN_INLINE Vec<T> in_register(Vec<T> a) {
+#if defined(__x86_64__)
+  asm("" : "+v"(a.raw));
+#endif
+  return a;
+}
+
 /// 0, 1, 2, ...
 template <class T>
 FASTNN_INLINE Vec<T> lane_numbers() {
@@ -246,9 +255,25 @@ FASTNN_INLINE Vec<T> across_lanes(Vec<T> a, const Combine& combine) {
   }
 }
 
+/// Halves the register until it is the narrowest, whose additions are the quickest.
+template <class Raw, size_t... Lane>
+FASTNN_INLINE auto sum_halves(Raw a, std::index_sequence<Lane...>) {
+  constexpr size_t kHalf = sizeof...(Lane);
+  if constexpr (sizeof(Raw) > 16) {
+    return sum_halves(
+        __builtin_shufflevector(a, a, Lane...) + __builtin_shufflevector(a, a, (kHalf + Lane)...),
+        std::make_index_sequence<kHalf / 2>{});
+  } else if constexpr (kHalf == 2) {
+    a += __builtin_shufflevector(a, a, 2, 3, 2, 3);
+    return (a + __builtin_shufflevector(a, a, 1, 1, 3, 3))[0];
+  } else {
+    return a[0] + a[1];
+  }
+}
+
 template <class T>
 FASTNN_INLINE T sum_lanes(Vec<T> a) {
-  return across_lanes(a, [](Vec<T> x, Vec<T> y) FASTNN_LAMBDA { return x + y; }).raw[0];
+  return sum_halves(a.raw, std::make_index_sequence<kLanes<T> / 2>{});
 }
 
 /// Transposes a square of vectors, by swapping ever larger blocks across its diagonal.
