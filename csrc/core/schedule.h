@@ -25,7 +25,7 @@ struct Needs {
   Index scratch = 0;                        // elements for each thread
   Index least_rows = 1;                     // below this a slice is inefficient
   Index pieces = kMaxElements;              // more shares than this are inefficient
-  Index most_tasks = kMaxElements;          // for each thread, where every task repeats some work
+  Index most_tasks = kMaxElements;          // even ones a thread, where each repeats some work
   bool heavy = false;                       // its weights should be split, not its rows
 };
 
@@ -36,7 +36,9 @@ struct Job {
 
 struct Stage {
   std::vector<Job> jobs;
-  std::vector<Share> tasks;  // each takes that share of every job
+  // Each takes that share of every job. Their counts differ, so a kernel may divide its work only
+  // through Share::of(), or by asking whether it has the first or the last share.
+  std::vector<Share> tasks;
 };
 
 struct Placement {

@@ -62,6 +62,20 @@ def test_a_weight_gradient_has_the_same_bits_however_it_is_divided(spoiled, dtyp
         assert_close(gradient, np.einsum("mo,mi->oi", dy, x, dtype=np.float64))
 
 
+def test_underflow_beside_a_bad_value_has_one_sign_on_any_threads(dtype, rng):
+    tiny = np.sqrt(np.finfo(dtype).tiny) / 4
+    model = fnn.Sequential(
+        fnn.Rescale(1), fnn.Rescale(4), fnn.Dense(401), input_shape=(333,), dtype=dtype
+    )
+    x, dy = np.full((170, 333), tiny / 4, dtype), thinned(rng, np.full((170, 401), -tiny), 0.3)
+    x[100, 200] = np.finfo(dtype).max
+    gradient = on_any_threads(
+        lambda: model.gradients(x, dy, loss=lambda output, target: (0.0, dy))[1]["2.weight"],
+        (1, 2, 3, 7),
+    )
+    assert_exact(np.isfinite(gradient), np.tile(np.arange(333) != 200, (401, 1)))
+
+
 def two_layers(rng, units, outputs, dtype):
     """Its hidden units are its inputs, after a ReLU."""
     model = fnn.Sequential(

@@ -64,12 +64,10 @@ class Dense {
                                 task[op_.x].from(rows.begin), panels_.width(panels)) < 1;
   }
 
-  /// A sum that underflows to -0 stays so only where zeros are skipped. Adding +0 evens that out.
   template <class T>
   Epilogue<T> epilogue(const Task<T>& task, Index row, Index column) const {
-    static constexpr T kZeros[kMarkedVectors * 16] = {};
     Epilogue<T> epilogue = task.epilogue(op_.finish).from(row, column);
-    if (may_skip_ && !epilogue.bias) epilogue.bias = kZeros;
+    if (may_skip_ && !epilogue.bias) epilogue.bias = kZeroBias<T>;
     return epilogue;
   }
 

@@ -44,8 +44,7 @@ struct MarkedPace {
     return {builder.vector_bytes() > 16 ? 1.4 : 2.5, instruction_set().one_multiplier ? 5.0 : 10.0};
   }
 
-  /// Here the choice changes the order of a sum, so it may depend on the instruction set alone. The
-  /// widest has the registers to pair rows.
+  /// Here the choice changes the order of a sum, so it may depend on the instruction set alone.
   static MarkedPace of_weight_gradient(const Builder& builder) {
     const Index bytes = builder.vector_bytes();
     return bytes == 64 ? MarkedPace{1.2, 7} : MarkedPace{bytes == 32 ? 1.5 : 2.5, 12};
@@ -66,6 +65,11 @@ struct MarkedPace {
            std::max(per_vector, least / static_cast<double>(ceil_div(columns, simd.lanes)));
   }
 };
+
+/// A sum that underflows to -0 stays so only where zeros are skipped. This bias of +0 evens that
+/// out.
+template <class T>
+constexpr T kZeroBias[kMarkedVectors * 16] = {};
 
 /// Some panels of packed weights.
 template <class T>

@@ -94,7 +94,7 @@ class MarkedWeightGradient {
       if (!marked || !marked->holds(extent, sparse.from(first)))
         marked.emplace(simd, extent, sparse.from(first), true, totals.row(side));
       bool finite = true;
-      marked->times(b.from(first), {totals, first > 0}, [&](Range terms) {
+      marked->times(b.from(first), {totals, first > 0, {.bias = kZeroBias<T>}}, [&](Range terms) {
         // Here the check costs little, since it loads what the block is about to read.
         finite &= simd.all_finite({terms.size(), b.count}, dense.from(first + terms.begin));
         return upcoming(task, shard, cell, block++, {first + terms.begin, first + terms.end});

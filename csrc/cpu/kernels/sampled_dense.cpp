@@ -44,7 +44,7 @@ class SampledDense {
     const T* const packed = task[op_.weight].data;
     const Range units = piece_of(panels_.depth(), units_, block);
     const Extent extent{rows.size(), units.size()};
-    Marks marks[kBlockRows];
+    Marks marks[kBlockRows];  // the mask is a ReLU's output, so its nonzeros are the active units
     task.simd.mark_rows(extent, task[op_.finish.mask].from(rows.begin, units.begin), marks);
     const Matrix<T> dx = task[op_.y].from(rows.begin, units.begin);
     task.simd.copy(extent, {}, dx, {});
