@@ -15,5 +15,6 @@ export OMP_TOOL_LIBRARIES
 # GCC's copy of the runtime, since Clang 14's crashes when it is preloaded.
 LD_PRELOAD=$(g++ -print-file-name=libtsan.so) python -m pytest -q --capture=sys \
   tests/networks/test_same_bits.py tests/kernels/test_dense_kernel.py \
+  tests/networks/test_skipped_zeros.py::test_threads_that_share_weights_lose_no_update \
   tests/capi/test_c_models.py::test_threads_share_a_model tests/capi/test_c_kernels.py::test_conv \
   tests/api/test_threads_and_signals.py -k "not ctrl_c"
